@@ -1,0 +1,158 @@
+"""Bayesian optimisation: keras-tuner's oracle, model and acquisition, maximised over real networks."""
+
+import random
+import warnings
+from typing import Any
+
+import numpy as np
+from keras_tuner.oracles import BayesianOptimizationOracle
+from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
+
+from nas1d.strategies.context import Context
+from nas1d.strategies.errors import InputError, require_whole
+from nas1d.strategies.oracle import FAILURE_SCORE, QuietOracle, config_of
+from nas1d.strategies.protocol import EXHAUSTED, Answer, Budget, Request, Result, Strategy
+from nas1d.strategies.seeds import derive_seed
+from nas1d.strategies.spaces.space import Config, Space
+
+# A genome here is a row that holds, for each parameter, the index of its value.
+Genomes = NDArray[np.int64]
+Floats = NDArray[np.float64]
+
+_MOST_OBSERVATIONS = 400  # a fit takes cubic time
+_CLIMBERS = 12
+_MOVES = 40
+_ROUNDS = 8
+
+
+class _Encoding:
+    """keras-tuner's encoding, for many genomes at once: a value is the centre of its bin in the unit interval."""
+
+    def __init__(self, space: Space) -> None:
+        self._space = space
+        self.sizes = np.array([len(parameter.values) for parameter in space.parameters])
+        columns = {parameter.name: column for column, parameter in enumerate(space.parameters)}
+        self._conditions = []
+        for column, parameter in enumerate(space.parameters):
+            if parameter.parent is not None:
+                parent = columns[parameter.parent]
+                allowed = np.array([parameter.when(value) for value in space.parameters[parent].values])
+                self._conditions.append((column, parent, allowed))
+
+    def genome(self, config: Config) -> list[int]:
+        return [p.values.index(config[p.name]) if p.name in config else 0 for p in self._space.parameters]
+
+    def config(self, genome: Genomes) -> Config:
+        return self._space.active({p.name: p.values[i] for p, i in zip(self._space.parameters, genome, strict=True)})
+
+    def active(self, genomes: Genomes) -> NDArray[np.bool_]:
+        active = np.ones(genomes.shape, bool)
+        for column, parent, allowed in self._conditions:
+            active[:, column] = active[:, parent] & allowed[genomes[:, parent]]
+        return active
+
+    def points(self, genomes: Genomes) -> Floats:
+        """Inactive parameters sit in the middle, as near as can be to every value."""
+        return np.where(self.active(genomes), (genomes + 0.5) / self.sizes, 0.5)
+
+
+class _Oracle(QuietOracle, BayesianOptimizationOracle):  # type: ignore[misc]
+    """The stock oracle maximises over the unit cube, slowly, and lands on duplicates and oversized networks.
+
+    Each suggestion here depends on the trials so far and on nothing else, so a replay needs no fits.
+    """
+
+    def __init__(self, context: Context, **options: Any) -> None:
+        super().__init__(lambda: context.draw(random.Random(self._trial_seed())), seed=context.seed, **options)
+        self._context = context
+        self._encoding = _Encoding(context.space)
+        self._genomes: list[list[int]] = []
+        self.recalled: Config | None = None
+        self.used_model = False
+
+    def _make_gpr(self) -> Any:
+        # The one length scale needs no 20 restarts.
+        return super()._make_gpr().set_params(n_restarts_optimizer=0)
+
+    def _trial_seed(self) -> int:
+        return derive_seed(self.seed, "suggestion", len(self.trials))
+
+    def populate_space(self, trial_id: str) -> dict[str, Any]:
+        suggestion = None if self.recalled else self._suggest()
+        self.used_model = suggestion is not None
+        values = self.recalled or suggestion or self._random_values()
+        if values is None:
+            return {"status": "STOPPED"}
+        self._genomes.append(self._encoding.genome(values))
+        return {"status": "RUNNING", "values": values}
+
+    def _suggest(self) -> Config | None:
+        scores = np.array([trial.score for trial in self.trials.values()], float)  # NaN while open
+        real = scores[scores > FAILURE_SCORE]
+        if len(scores) < self.num_initial_points or len(real) < 2:
+            return None
+        # A failure counts as the worst score and an open trial as a middling one: both repel the next suggestion.
+        scores = np.maximum(np.nan_to_num(scores, nan=float(np.median(real))), real.min())
+        rng = np.random.default_rng(self._trial_seed())
+        ranking = np.argsort(-scores, kind="stable")
+        best, rest = np.split(ranking, [_MOST_OBSERVATIONS // 2])
+        used = np.concatenate([best, rng.permutation(rest)[: _MOST_OBSERVATIONS // 2]])
+        genomes = np.array(self._genomes)[used]
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            self.gpr.fit(self._encoding.points(genomes), scores[used])
+        return self._climb(genomes[: _CLIMBERS // 2], rng)
+
+    def _upper_bound(self, genomes: Genomes) -> Floats:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # variances that round below zero
+            mean, deviation = self.gpr.predict(self._encoding.points(genomes), return_std=True)
+        return np.asarray(mean + self.beta * deviation)
+
+    def _climb(self, leaders: Genomes, rng: np.random.Generator) -> Config | None:
+        """Climb the upper confidence bound from the best trials and from random points."""
+        sizes = self._encoding.sizes
+        climbers = rng.integers(sizes, size=(_CLIMBERS, len(sizes)))
+        climbers[: len(leaders)] = np.where(self._encoding.active(leaders), leaders, climbers[: len(leaders)])
+        heights = np.full(_CLIMBERS, -np.inf)
+        found: dict[int, Config] = {}
+        for _ in range(_ROUNDS):
+            moves = np.repeat(climbers, _MOVES, axis=0)
+            active = self._encoding.active(moves) & (sizes > 1)
+            changed = active & (rng.random(moves.shape) * active.sum(axis=1, keepdims=True) < 3)
+            moves = np.where(changed, rng.integers(sizes, size=moves.shape), moves)
+            bounds = self._upper_bound(moves).reshape(_CLIMBERS, _MOVES)
+            for climber, row in enumerate(bounds):
+                for move in np.argsort(-row)[: np.sum(row > heights[climber])]:
+                    genome = moves[climber * _MOVES + move]
+                    if self._context.is_new(config := self._encoding.config(genome)):
+                        climbers[climber], heights[climber], found[climber] = (genome, row[move], config)
+                        break
+        return found.get(int(heights.argmax()))
+
+
+class Bayesian(Strategy):
+    """Fits a Gaussian process to the scores so far, and tries the network with the highest upper bound."""
+
+    def __init__(self, context: Context, initial_points: int | None = None, beta: float = 2.6) -> None:
+        super().__init__(context)
+        if not isinstance(beta, int | float) or not 0 <= beta < float("inf"):
+            raise InputError(f"beta must be a number of at least 0, not {beta!r}")
+        start = require_whole("initial_points", context.random_start if initial_points is None else initial_points, 2)
+        self._oracle = _Oracle(context, max_trials=None, num_initial_points=start, beta=beta)
+        self._open: dict[int, Any] = {}
+
+    def ask(self, trial: int, left: Budget) -> Answer:
+        proposal = self._oracle.open_trial()
+        if proposal.status != "RUNNING":
+            return EXHAUSTED
+        self._open[trial] = proposal
+        return Request(config_of(proposal), adaptive=self._oracle.used_model)
+
+    def recall(self, trial: int, left: Budget, request: Request) -> Answer:
+        self._oracle.recalled = request.config
+        self._open[trial] = self._oracle.open_trial()
+        self._oracle.recalled = None
+        return Request(request.config, adaptive=request.adaptive)
+
+    def tell(self, request: Request, result: Result) -> None:
+        self._oracle.close_trial(self._open.pop(result.trial), result.score)

@@ -1,0 +1,17 @@
+"""The baseline that does not search."""
+
+from nas1d.strategies.protocol import Answer, Budget, Request, Result, Strategy
+from nas1d.strategies.seeds import derive_seed
+from nas1d.strategies.spaces.paper import WINNER
+
+
+class Published(Strategy):
+    """Trains the paper's winning network, with a new seed for each trial."""
+
+    bound_to_space = False
+
+    def ask(self, trial: int, left: Budget) -> Answer:
+        return Request(WINNER, seed=derive_seed(self.context.seed, trial))
+
+    def tell(self, request: Request, result: Result) -> None:
+        """Results change nothing."""

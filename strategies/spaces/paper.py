@@ -1,0 +1,126 @@
+"""The `paper` space: everything that the study says it searched. It gives no ranges, so these are ours."""
+
+from collections.abc import Iterator
+
+from nas1d.strategies.spaces.blueprint import POOL_SIZE, Block, Blueprint, Recipe, Shape, fit_convolution
+from nas1d.strategies.spaces.space import Config, Parameter, Space
+
+_MOST_CONV_LAYERS = 6
+_MOST_DENSE_LAYERS = 3
+_SGD_LIKE = ("sgd", "adagrad")
+
+_CONV = (
+    Parameter("filters", (8, 16, 32, 64, 128, 256)),
+    Parameter("kernel", (3, 5, 7, 9)),
+    Parameter("stride", (1, 2, 3)),
+    Parameter("padding", ("same", "valid")),
+    Parameter("pooling", ("average", "max", "none")),
+)
+_DENSE = (Parameter("units", (16, 32, 64, 128, 256, 512, 1024)),)
+_EVERY_LAYER = (
+    Parameter("normalization", ("batch", "none")),
+    Parameter("activation", ("elu", "relu", "sigmoid", "tanh")),
+    Parameter("dropout", tuple(step / 20 for step in range(11)), bounds=(0, 0.95)),
+)
+_RATES = (1e-12, 1e30)
+_TRAINING = (
+    Parameter("training/optimizer", ("adagrad", "adam", "rmsprop", "sgd")),
+    # A rate that suits Adam barely moves SGD, so each family has its own.
+    Parameter(
+        "training/learning_rate",
+        (1e-4, 3e-4, 1e-3, 3e-3, 1e-2),
+        "training/optimizer",
+        lambda optimizer: optimizer not in _SGD_LIKE,
+        _RATES,
+    ),
+    Parameter(
+        "training/sgd_learning_rate",
+        (3e-3, 1e-2, 3e-2, 1e-1),
+        "training/optimizer",
+        lambda optimizer: optimizer in _SGD_LIKE,
+        _RATES,
+    ),
+    Parameter(
+        "training/momentum",
+        (0.0, 0.5, 0.9),
+        "training/optimizer",
+        lambda optimizer: optimizer in ("rmsprop", "sgd"),
+        (0, 0.999),
+    ),
+    Parameter("training/batch_size", (32, 64, 128, 200, 256)),
+    Parameter("training/weight_initializer", ("glorot_normal", "glorot_uniform", "he_normal", "he_uniform")),
+    Parameter("training/bias_initializer", ("random_normal", "random_uniform", "zeros")),
+)
+
+
+def _stack(prefix: str, least: int, most: int, own: tuple[Parameter, ...]) -> Iterator[Parameter]:
+    count = f"{prefix}_layers"
+    yield Parameter(count, tuple(range(least, most + 1)), bounds=(least, most))
+    for layer in range(1, most + 1):
+        present = range(layer, most + 1).__contains__
+        for kind in own + _EVERY_LAYER:
+            yield Parameter(f"{prefix}{layer}/{kind.name}", kind.values, count, present, kind.bounds)
+
+
+def _blueprint(config: Config, shape: Shape) -> Blueprint:
+    def tail(group: str) -> tuple[str, bool, float]:
+        batch_norm = config[f"{group}/normalization"] == "batch"
+        return (str(config[f"{group}/activation"]), batch_norm, float(config[f"{group}/dropout"]))
+
+    blocks = []
+    length, inputs = shape.length, shape.channels
+    for layer in range(1, int(config["conv_layers"]) + 1):
+        group = f"conv{layer}"
+        kernel, width = int(config[f"{group}/kernel"]), int(config[f"{group}/filters"])
+        stride, padding, length = fit_convolution(
+            length, kernel, int(config[f"{group}/stride"]), str(config[f"{group}/padding"])
+        )
+        pooling = str(config[f"{group}/pooling"]) if length >= POOL_SIZE else "none"
+        blocks.append(Block(inputs, width, *tail(group), kernel, stride, padding, length, pooling))
+        length, inputs = blocks[-1].out_length, width
+    inputs *= length
+    for layer in range(1, int(config["dense_layers"]) + 1):
+        blocks.append(Block(inputs, int(config[f"dense{layer}/units"]), *tail(f"dense{layer}")))
+        inputs = blocks[-1].width
+    optimizer = str(config["training/optimizer"])
+    recipe = Recipe(
+        optimizer,
+        float(config["training/sgd_learning_rate" if optimizer in _SGD_LIKE else "training/learning_rate"]),
+        float(config.get("training/momentum", 0.0)),
+        int(config["training/batch_size"]),
+        str(config["training/weight_initializer"]),
+        str(config["training/bias_initializer"]),
+    )
+    return Blueprint(shape, (*blocks, Block(inputs, shape.outputs)), recipe)
+
+
+PAPER = Space(
+    (*_stack("conv", 1, _MOST_CONV_LAYERS, _CONV), *_stack("dense", 0, _MOST_DENSE_LAYERS, _DENSE), *_TRAINING),
+    _blueprint,
+)
+
+
+def _winner_conv(layer: int, filters: int, normalization: str, activation: str, dropout: float) -> Config:
+    values: Config = {"filters": filters, "kernel": 3, "stride": 1, "padding": "same", "pooling": "none"}
+    values |= {"normalization": normalization, "activation": activation, "dropout": dropout}
+    return {f"conv{layer}/{kind}": value for kind, value in values.items()}
+
+
+# The paper gives only the size of the dense layer; a plain ReLU is our guess.
+WINNER: Config = {
+    "conv_layers": 4,
+    **_winner_conv(1, 128, "none", "relu", 0.45),
+    **_winner_conv(2, 16, "none", "sigmoid", 0.1),
+    **_winner_conv(3, 8, "batch", "relu", 0.05),
+    **_winner_conv(4, 128, "none", "sigmoid", 0.4),
+    "dense_layers": 1,
+    "dense1/units": 32,
+    "dense1/normalization": "none",
+    "dense1/activation": "relu",
+    "dense1/dropout": 0.0,
+    "training/optimizer": "adam",
+    "training/learning_rate": 1e-3,
+    "training/batch_size": 200,
+    "training/weight_initializer": "glorot_uniform",
+    "training/bias_initializer": "zeros",
+}

@@ -1,0 +1,109 @@
+"""A search space: named parameters with finite choices, some of which exist only under a condition."""
+
+import math
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from nas1d.strategies.errors import InputError
+from nas1d.strategies.spaces.blueprint import Blueprint, Shape
+
+Value = int | float | str
+Config = dict[str, Value]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One choice. Names are `kind` or `group/kind`."""
+
+    name: str
+    values: tuple[Value, ...]
+    parent: str | None = None
+    when: Callable[[Value], bool] = lambda _: True
+    # For numbers: the range from which a user may give other values, both ends included.
+    bounds: tuple[float, float] = (1, math.inf)
+
+    @property
+    def kind(self) -> str:
+        return self.name.rpartition("/")[2]
+
+    def is_active(self, config: Mapping[str, Value]) -> bool:
+        return self.parent is None or (self.parent in config and self.when(config[self.parent]))
+
+    def with_values(self, values: Sequence[object]) -> "Parameter":
+        return replace(self, values=tuple(sorted({self._checked(value) for value in values})))
+
+    def _checked(self, value: object) -> Value:
+        example = self.values[0]
+        if isinstance(example, str):
+            if isinstance(value, str) and value in self.values:
+                return value
+            raise InputError(f"choices: {self.kind} takes {', '.join(map(str, self.values))}, not {value!r}")
+        low, high = self.bounds
+        if isinstance(value, int | type(example)) and not isinstance(value, bool | str) and low <= value <= high:
+            return type(example)(value)
+        numbers = "whole numbers" if isinstance(example, int) else "numbers"
+        upper = "up" if high == math.inf else f"to {high:g}"
+        raise InputError(f"choices: {self.kind} takes {numbers} from {low:g} {upper}, not {value!r}")
+
+
+@dataclass(frozen=True)
+class Space:
+    """Parameters, each after its parent, and the rule that turns a configuration into a network."""
+
+    parameters: tuple[Parameter, ...]
+    blueprint: Callable[[Config, Shape], Blueprint]
+
+    def sample_genome(self, rng: random.Random) -> Config:
+        """Draw a value for every parameter, active or not."""
+        return {parameter.name: rng.choice(parameter.values) for parameter in self.parameters}
+
+    def complete(self, partial: Mapping[str, Value], rng: random.Random) -> Config:
+        """Keep the active values of `partial`, and draw those that are missing."""
+        config: Config = {}
+        for parameter in self.parameters:
+            if parameter.is_active(config):
+                name = parameter.name
+                config[name] = partial[name] if name in partial else rng.choice(parameter.values)
+        return config
+
+    def sample(self, rng: random.Random) -> Config:
+        return self.complete({}, rng)
+
+    def active(self, values: Mapping[str, Value]) -> Config:
+        """Drop the inactive values. Raises ValueError if the rest is not a configuration of this space."""
+        config: Config = {}
+        for parameter in self.parameters:
+            if parameter.is_active(config):
+                value = values.get(parameter.name)
+                if value not in parameter.values:
+                    raise ValueError(f"{parameter.name} is {value!r}, not one of {list(parameter.values)}")
+                # The space's own object, so that a NumPy scalar never reaches the journal.
+                config[parameter.name] = parameter.values[parameter.values.index(value)]
+        return config
+
+    def configurations(self, start: Config | None = None, index: int = 0) -> Iterator[Config]:
+        """Yield every configuration."""
+        config = start or {}
+        for position in range(index, len(self.parameters)):
+            parameter = self.parameters[position]
+            if parameter.is_active(config):
+                for value in parameter.values:
+                    yield from self.configurations({**config, parameter.name: value}, position + 1)
+                return
+        yield config
+
+    def with_choices(self, choices: Mapping[str, Sequence[object]]) -> "Space":
+        """Replace choices by kind (`filters`), or by name (`conv1/filters`), which wins."""
+        known = {key for parameter in self.parameters for key in (parameter.name, parameter.kind)}
+        if unknown := sorted(choices.keys() - known):
+            kinds = ", ".join(dict.fromkeys(parameter.kind for parameter in self.parameters))
+            raise InputError(f"choices: the space has no {unknown[0]!r}; it has {kinds}")
+        kept: dict[str, Parameter] = {}
+        for parameter in self.parameters:
+            values = choices.get(parameter.name, choices.get(parameter.kind))
+            changed = parameter if values is None else parameter.with_values(values)
+            # A parameter that can never be active would only dilute mutation and the Bayesian model.
+            if parameter.parent is None or any(map(parameter.when, kept[parameter.parent].values)):
+                kept[parameter.name] = changed
+        return replace(self, parameters=tuple(kept.values()))
