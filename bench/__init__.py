@@ -1,0 +1,1 @@
+"""What is measured: data, training, results and their analysis."""

@@ -1,0 +1,57 @@
+"""The rows that a search may see, and the scaling fitted on them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nas1d.bench.data.dataset import Dataset, Floats, Indices
+from nas1d.bench.data.splits import Split
+from nas1d.strategies.protocol import ALL_ROWS
+from nas1d.strategies.spaces.blueprint import Shape
+
+_VALUES_AT_ONCE = 2**22
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """`x * scale + offset` has zero mean and unit variance in each channel."""
+
+    scale: Floats
+    offset: Floats
+
+    @classmethod
+    def fit(cls, x: Floats, rows: Indices) -> "Scaling":
+        # In pieces, because a float64 copy of all the rows would triple the memory held.
+        pieces = np.array_split(rows, min(len(rows), 1 + len(rows) * x[0].size // _VALUES_AT_ONCE))
+        count = len(rows) * x.shape[1]
+        mean = np.sum([x[piece].sum(axis=(0, 1), dtype=np.float64) for piece in pieces], axis=0) / count
+        deviation = np.sqrt(np.sum([np.square(x[piece] - mean).sum(axis=(0, 1)) for piece in pieces], axis=0) / count)
+        scale = 1 / np.where(deviation > 1e-30, deviation, 1)
+        return cls(scale.astype(np.float32), (-mean * scale).astype(np.float32))
+
+
+@dataclass(frozen=True)
+class SearchRows:
+    """A data set without its test rows."""
+
+    x: Floats
+    y: Indices
+    shape: Shape
+    is_validation: NDArray[np.bool_]
+    folds: Indices
+
+    @classmethod
+    def of(cls, dataset: Dataset, split: Split) -> "SearchRows":
+        kept = split.parts != "test"
+        return cls(
+            dataset.x[kept], dataset.y[kept], dataset.shape, split.parts[kept] == "validation", split.folds[kept]
+        )
+
+    def fold(self, fold: int | None) -> tuple[Indices, Indices]:
+        """The training rows and the validation rows. `ALL_ROWS` has none of the second."""
+        held_out = self.is_validation if fold is None else (self.folds == fold) & (fold != ALL_ROWS)
+        return np.flatnonzero(~held_out), np.flatnonzero(held_out)
+
+    def validation_labels(self) -> dict[int | None, Indices]:
+        return {fold: self.y[self.fold(fold)[1]] for fold in [None, *np.unique(self.folds).tolist()]}

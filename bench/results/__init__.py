@@ -1,0 +1,1 @@
+"""The results folder: its layout, journals and Parquet tables."""

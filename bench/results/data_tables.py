@@ -1,0 +1,49 @@
+"""What a results folder keeps of the data: each row's split and label, a sample of each class, and predictions."""
+
+from typing import Any
+
+import numpy as np
+
+from nas1d.bench.data.dataset import Dataset, Floats, Indices
+from nas1d.bench.data.splits import Split
+from nas1d.bench.results.folder import ResultsFolder
+from nas1d.bench.results.tables import Table
+
+
+def keep_split(folder: ResultsFolder, dataset: Dataset, repeat: int | None, split: Split) -> Split:
+    """Store a split and return it, unless the folder has one: a study's split outlives a change of libraries."""
+    table, rows = Table(folder, "splits"), np.arange(len(dataset.y))
+    part = f"{dataset.name}.{'shared' if repeat is None else repeat}"
+    columns = {"dataset": [dataset.name] * len(rows), "repeat": [repeat] * len(rows), "split": split.parts.tolist()}
+    table.add(part, columns | _keys(dataset, rows) | {"fold": np.ma.masked_less(split.folds, 0)})
+    stored = table.read(part)
+    return Split(stored["split"].to_numpy().astype(str), stored["fold"].fill_null(-1).to_numpy())
+
+
+def keep_samples(folder: ResultsFolder, dataset: Dataset, split: Split) -> None:
+    """Store the first training row of each class."""
+    train = split.rows("train")
+    firsts = train[np.unique(dataset.y[train], return_index=True)[1]]
+    rows = [
+        {"dataset": dataset.name, "label": dataset.classes[dataset.y[row]], "channel": channel, "values": values}
+        for row in firsts
+        for channel, values in enumerate(dataset.x[row].T.copy())
+    ]
+    Table(folder, "samples").add(f"{dataset.name}.samples", rows)
+
+
+def keep_predictions(
+    folder: ResultsFolder, run_id: str, dataset: Dataset, split: Split, rows: Indices, probabilities: Floats
+) -> None:
+    columns = {
+        "run_id": [run_id] * len(rows),
+        "split": split.parts[rows].tolist(),
+        "prediction": np.array(dataset.classes)[probabilities.argmax(axis=1)].tolist(),
+        "probabilities": list(probabilities),
+    }
+    Table(folder, "predictions").add(run_id, columns | _keys(dataset, rows))
+
+
+def _keys(dataset: Dataset, rows: Indices) -> dict[str, Any]:
+    keys = {"record": dataset.records, "group": dataset.groups, "label": dataset.labels}
+    return {"row": rows} | {name: values[rows].tolist() for name, values in keys.items() if values is not None}

@@ -1,0 +1,73 @@
+"""Writing and locking that survive a kill at any moment."""
+
+import fcntl
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+_LOCK_ATTEMPTS = 10
+
+
+@contextmanager
+def written_whole(path: Path, staging: Path | None = None) -> Iterator[IO[bytes]]:
+    """Write a file that appears under its name only when it is complete and on disk."""
+    draft = (staging or path.parent) / f"{path.name}.{os.getpid()}.draft"
+    try:
+        with draft.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    sync(path.parent)
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_json(path: Path, content: Any, staging: Path | None = None) -> None:
+    with written_whole(path, staging) as file:
+        file.write(json.dumps(content, indent=2).encode() + b"\n")
+
+
+class LockedError(Exception):
+    """Another process holds the lock."""
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Hold a lock that the kernel releases when this process ends, however it ends."""
+    with path.open("a") as file:
+        # `is_locked` holds the lock for an instant.
+        for _ in range(_LOCK_ATTEMPTS):
+            if _try_lock(file, fcntl.LOCK_EX):
+                break
+            time.sleep(0.02)
+        else:
+            raise LockedError(path)
+        yield
+
+
+def is_locked(path: Path) -> bool:
+    if not path.exists():
+        return False
+    with path.open() as file:
+        return not _try_lock(file, fcntl.LOCK_SH)
+
+
+def _try_lock(file: IO[str], kind: int) -> bool:
+    try:
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,102 @@
+"""Where everything lies in a results folder."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from nas1d.strategies.errors import InputError
+
+PRODUCT = "nas1d-bench"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class RunKey:
+    dataset: str
+    strategy: str
+    repeat: int
+
+    @property
+    def run_id(self) -> str:
+        # Neither kind of name can hold a dot, so ids never collide.
+        return f"{self.dataset}.{self.strategy}.{self.repeat}"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """A run's working files."""
+
+    path: Path
+
+    @property
+    def lock(self) -> Path:
+        return self.path / "lock"
+
+    @property
+    def journal(self) -> Path:
+        return self.path / "journal.jsonl"
+
+    @property
+    def heartbeat(self) -> Path:
+        return self.path / "heartbeat.json"
+
+    @property
+    def log(self) -> Path:
+        return self.path / "run.log"
+
+    @property
+    def scratch(self) -> Path:
+        """Deleted when the run has ended for good."""
+        return self.path / "scratch"
+
+    def checkpoint(self, trial: int) -> Path:
+        return self.scratch / f"checkpoint-{trial}.npz"
+
+    def predictions(self, trial: int) -> Path:
+        return self.scratch / f"predictions-{trial}.npy"
+
+    def keep_checkpoints(self, trials: set[int]) -> None:
+        for path in set(self.scratch.glob("checkpoint-*.npz")) - set(map(self.checkpoint, trials)):
+            path.unlink()
+
+
+@dataclass(frozen=True)
+class ResultsFolder:
+    path: Path
+
+    @property
+    def study(self) -> Path:
+        return self.path / "study.json"
+
+    @property
+    def work(self) -> Path:
+        return self.path / "work"
+
+    @property
+    def lock(self) -> Path:
+        return self.work / "study.lock"
+
+    @property
+    def staging(self) -> Path:
+        return self.work / "staging"
+
+    def run(self, run_id: str) -> RunFolder:
+        return RunFolder(self.work / run_id)
+
+    def model(self, run_id: str) -> Path:
+        return self.path / "models" / run_id
+
+    def read_study(self) -> dict[str, Any]:
+        try:
+            study = json.loads(self.study.read_bytes())
+        except (OSError, ValueError) as error:
+            raise InputError(f"cannot read {self.study}: {error}") from error
+        if not isinstance(study, dict) or study.get("product") != PRODUCT:
+            raise InputError(f"{self.study} was not written by {PRODUCT}; choose another --out")
+        if study.get("format_version") != FORMAT_VERSION:
+            raise InputError(
+                f"{self.path} has format version {study.get('format_version')}, and this release reads "
+                f"version {FORMAT_VERSION}; upgrade {PRODUCT}"
+            )
+        return study

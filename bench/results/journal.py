@@ -1,0 +1,118 @@
+"""A run's journal: every ask and tell in order, and how the search ended. The tables are copied from it."""
+
+import json
+import os
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from nas1d.bench.results.files import write_json
+from nas1d.bench.results.folder import RunFolder
+from nas1d.strategies.errors import InputError
+from nas1d.strategies.protocol import Epoch, Result
+from nas1d.strategies.search import Trial
+
+RunStatus = Literal["completed", "stopped_at_budget", "killed_at_limit", "failed"]
+
+
+@dataclass(frozen=True)
+class Asked:
+    elapsed_s: float
+    seconds_left: float
+    suggest_s: float
+    trial: Trial | None  # None if the strategy had nothing to try
+
+
+@dataclass(frozen=True)
+class Told:
+    elapsed_s: float
+    result: Result
+    device: str | None  # None if the trial never started
+    final: list[int]  # the final model's trials, should the run end here
+
+
+@dataclass(frozen=True)
+class Ended:
+    elapsed_s: float
+    status: RunStatus
+    reason: str
+
+
+Event = Asked | Told | Ended
+
+
+def append(path: Path, event: Event) -> None:
+    if isinstance(event, Told):
+        event = replace(event, result=replace(event.result, predictions=None))
+    with path.open("a") as file:
+        file.write(json.dumps({"event": type(event).__name__.lower(), **asdict(event)}) + "\n")
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _parse(fields: dict[str, Any]) -> Event:
+    kind = fields.pop("event")
+    if kind == "asked":
+        trial = fields.pop("trial")
+        return Asked(**fields, trial=trial and Trial(**trial))
+    if kind == "told":
+        result = fields.pop("result")
+        curve = tuple(Epoch(*epoch) for epoch in result.pop("curve"))
+        return Told(**fields, result=Result(**result, curve=curve))
+    return Ended(**fields)
+
+
+class Journal:
+    """Follows a journal as it grows."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.events: list[Event] = []
+        self.asked: list[tuple[Trial, float]] = []  # by trial number, with the seconds spent suggesting it
+        self.told: list[Told] = []
+        self.ended: Ended | None = None
+        self._read_bytes = 0
+        self.refresh()
+
+    @property
+    def final(self) -> list[Trial]:
+        return [self.asked[number][0] for number in self.told[-1].final] if self.told else []
+
+    def refresh(self) -> None:
+        if not self.path.exists():
+            return
+        with self.path.open("rb") as file:
+            file.seek(self._read_bytes)
+            for line in file:
+                if line.endswith(b"\n"):
+                    self._take(line)
+
+    def drop_torn_line(self) -> None:
+        """Remove what a killed writer left unfinished. Call this only while no writer lives."""
+        self.refresh()
+        if self.path.exists():
+            os.truncate(self.path, self._read_bytes)
+
+    def _take(self, line: bytes) -> None:
+        try:
+            event = _parse(json.loads(line))
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(f"{self.path} is damaged at line {len(self.events) + 1}: {error}") from error
+        self._read_bytes += len(line)
+        self.events.append(event)
+        if isinstance(event, Told):
+            self.told.append(event)
+        elif isinstance(event, Ended):
+            self.ended = event
+        elif event.trial is not None:
+            self.asked.append((event.trial, event.suggest_s))
+
+
+def write_heartbeat(folder: RunFolder, elapsed_s: float) -> None:
+    write_json(folder.heartbeat, {"elapsed_s": elapsed_s})
+
+
+def elapsed_so_far(folder: RunFolder, journal: Journal) -> float:
+    """A run's running time, summed over its attempts."""
+    beat = json.loads(folder.heartbeat.read_bytes())["elapsed_s"] if folder.heartbeat.exists() else 0.0
+    return float(max(beat, journal.events[-1].elapsed_s if journal.events else 0.0))

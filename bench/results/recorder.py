@@ -1,0 +1,76 @@
+"""Copies a run's journal and telemetry into the tables, in batches, exactly once."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from nas1d.bench.results.folder import ResultsFolder
+from nas1d.bench.results.journal import Journal, Told
+from nas1d.bench.results.tables import Rows, Table
+from nas1d.strategies.spaces.blueprint import Blueprint
+from nas1d.strategies.spaces.space import Config
+
+
+def batch_seconds(age_s: float) -> float:
+    """How late a row may be. Files are never merged, so an old run writes fewer of them."""
+    return min(max(age_s / 10, 2.0), 300.0)
+
+
+class Recorder:
+    """A file of trials or epochs is named for the count of ended trials that the table holds with it."""
+
+    def __init__(
+        self, folder: ResultsFolder, run_id: str, journal: Journal, blueprint: Callable[[Config], Blueprint]
+    ) -> None:
+        self._run_id, self._journal, self._blueprint = run_id, journal, blueprint
+        self._tables = {name: Table(folder, name) for name in ("trials", "epochs", "telemetry")}
+        self._cursors = {name: table.cursor(run_id) for name, table in self._tables.items()}
+        self._samples: list[dict[str, Any]] = []
+
+    def add_samples(self, samples: Rows) -> None:
+        self._samples += ({"run_id": self._run_id, **sample} for sample in samples)
+
+    def flush(self) -> None:
+        told = self._journal.told
+        self._add("trials", len(told), [self._trial_row(event) for event in told[self._cursors["trials"] :]])
+        self._add(
+            "epochs", len(told), [row for event in told[self._cursors["epochs"] :] for row in self._epoch_rows(event)]
+        )
+        self._add("telemetry", self._cursors["telemetry"] + 1, self._samples)
+        self._samples = []
+
+    def _add(self, name: str, cursor: int, rows: Rows) -> None:
+        if rows:
+            self._tables[name].add(f"{self._run_id}.{cursor:06d}", rows)
+            self._cursors[name] = cursor
+
+    def _trial_row(self, event: Told) -> dict[str, Any]:
+        result = event.result
+        trial, suggest_s = self._journal.asked[result.trial]
+        blueprint = self._blueprint(trial.config)
+        return {
+            "run_id": self._run_id,
+            "trial": trial.number,
+            "parent": trial.parent,
+            "fold": trial.fold,
+            "seed": trial.seed,
+            "config": json.dumps(trial.config),
+            "adaptive": trial.adaptive,
+            "status": result.status,
+            "error": result.error,
+            "epochs": trial.start_epoch + len(result.curve),
+            "best_epoch": result.best_epoch,
+            "val_score": result.score,
+            "val_loss": result.val_loss,
+            "parameters": blueprint.parameters,
+            "macs": blueprint.macs,
+            "device": event.device,
+            "elapsed_s": event.elapsed_s,
+            "suggest_s": suggest_s,
+            "train_s": result.seconds,
+        }
+
+    def _epoch_rows(self, event: Told) -> Iterator[dict[str, Any]]:
+        return (
+            {"run_id": self._run_id, "trial": event.result.trial, **epoch._asdict()} for epoch in event.result.curve
+        )

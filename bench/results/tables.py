@@ -1,0 +1,67 @@
+"""The tables: folders of Parquet files that only ever gain whole files, so that any reader is safe at any time."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from nas1d.bench.results.files import written_whole
+from nas1d.bench.results.folder import ResultsFolder
+from nas1d.bench.results.schemas import SCHEMAS
+from nas1d.strategies.errors import InputError
+
+Rows = Sequence[Mapping[str, Any]]
+Columns = Mapping[str, Any]
+
+
+class Table:
+    def __init__(self, folder: ResultsFolder, name: str) -> None:
+        self._path, self._staging, self._schema = (folder.path / name, folder.staging, SCHEMAS[name])
+
+    def create(self) -> None:
+        """Start with a file of no rows, because readers fail on an empty folder."""
+        if not self._path.exists():
+            draft = self._staging / self._path.name
+            draft.mkdir(parents=True, exist_ok=True)
+            self._write(draft / "0.parquet", self._schema.empty_table())
+            draft.rename(self._path)
+
+    def has(self, part: str) -> bool:
+        return self._file(part).exists()
+
+    def add(self, part: str, content: Rows | Columns) -> None:
+        """Add a file, unless an earlier attempt already did. Columns that are left out are null."""
+        if self.has(part):
+            return
+        if isinstance(content, Mapping):
+            nulls = [None] * len(next(iter(content.values())))
+            table = pa.table(dict.fromkeys(self._schema.names, nulls) | dict(content), self._schema)
+        else:
+            table = pa.Table.from_pylist(content, self._schema)
+        self._write(self._file(part), table)
+
+    def cursor(self, run_id: str) -> int:
+        """The highest number among a run's parts that are named `RUN_ID.NUMBER`, or 0."""
+        return max((int(path.stem.rpartition(".")[2]) for path in self._path.glob(f"{run_id}.*.parquet")), default=0)
+
+    def read(self, part: str | None = None) -> pl.DataFrame:
+        source = self._path if part is None else self._file(part)
+        try:
+            return pl.read_parquet(source, glob=False, hive_partitioning=False)
+        except pl.exceptions.PolarsError as error:
+            raise InputError(f"cannot read {source}: {error}") from error
+
+    def _file(self, part: str) -> Path:
+        return self._path / f"{part}.parquet"
+
+    def _write(self, path: Path, table: Any) -> None:
+        with written_whole(path, self._staging) as file:
+            pq.write_table(table, file, compression="zstd")
+
+
+def create_tables(folder: ResultsFolder) -> None:
+    for name in SCHEMAS:
+        Table(folder, name).create()

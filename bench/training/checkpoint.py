@@ -1,0 +1,54 @@
+"""All that a trial needs to go on, or to become the final model."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nas1d.bench.data.dataset import Floats
+from nas1d.bench.results.files import written_whole
+from nas1d.bench.training.weights import Weights
+
+
+@dataclass(frozen=True)
+class State:
+    weights: Weights
+    slots: list[Floats]
+    steps: int
+
+
+@dataclass(frozen=True)
+class BestEpoch:
+    """A refit has no validation rows: its best epoch is its last, with NaN for the figures."""
+
+    epoch: int
+    score: float
+    val_loss: float
+    weights: Weights
+    predictions: Floats
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    state: State
+    best: BestEpoch
+
+    def save(self, path: Path) -> None:
+        state, best = self.state, self.best
+        arrays: dict[str, Any] = {f"slot{index}": slot for index, slot in enumerate(state.slots)}
+        arrays |= {"figures": [state.steps, best.epoch, best.score, best.val_loss], "predictions": best.predictions}
+        arrays |= state.weights._asdict() | {f"best_{name}": array for name, array in best.weights._asdict().items()}
+        with written_whole(path) as file:
+            np.savez(file, **arrays)
+
+    @classmethod
+    def load(cls, path: Path) -> "Checkpoint":
+        with np.load(path) as arrays:
+            steps, epoch, score, val_loss = arrays["figures"].tolist()
+            slots = [arrays[name] for name in sorted(arrays) if name.startswith("slot")]
+            best_weights = Weights(arrays["best_trained"], arrays["best_moving"])
+            return cls(
+                State(Weights(arrays["trained"], arrays["moving"]), slots, int(steps)),
+                BestEpoch(int(epoch), score, val_loss, best_weights, arrays["predictions"]),
+            )

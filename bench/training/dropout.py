@@ -1,0 +1,26 @@
+"""Dropout masks, cut from a pool that is drawn once. Drawing afresh takes half the time of some networks."""
+
+import numpy as np
+
+from nas1d.bench.data.dataset import Floats, Indices
+from nas1d.strategies.seeds import derive_seed
+from nas1d.strategies.spaces.blueprint import Blueprint
+
+_ALIGNMENT = 16  # values; TensorFlow slices without copying at multiples of 64 bytes
+_STARTS = 2**14
+
+
+def mask_pools(blueprint: Blueprint, seed: int) -> list[Floats]:
+    """For each block with dropout, a batch's mask and room to slide it. Kept values are scaled up, as in Keras."""
+    rng = np.random.default_rng(derive_seed(seed, "masks"))
+    return [
+        (rng.random(blueprint.recipe.batch_size * block.out_size + _ALIGNMENT * _STARTS, np.float32) >= block.dropout)
+        * np.float32(1 / (1 - block.dropout))
+        for block in blueprint.blocks
+        if block.dropout
+    ]
+
+
+def mask_starts(seed: int, epoch: int, steps: int, pools: int) -> Indices:
+    """Where each step of an epoch cuts its mask from each pool."""
+    return _ALIGNMENT * np.random.default_rng(derive_seed(seed, "starts", epoch)).integers(_STARTS, size=(steps, pools))

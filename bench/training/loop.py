@@ -1,0 +1,118 @@
+"""Trains one trial: epochs, validation and early stopping. Every strategy gets this same loop."""
+
+import math
+import time
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy.special import log_softmax
+
+from nas1d.bench.metrics import METRICS
+from nas1d.bench.training.checkpoint import BestEpoch, Checkpoint
+from nas1d.bench.training.learner import FoldData, Learner, initial_state
+from nas1d.strategies.protocol import Epoch, Result, TrialStatus
+from nas1d.strategies.search import Trial
+from nas1d.strategies.seeds import derive_seed
+from nas1d.strategies.spaces.blueprint import Blueprint
+
+
+class Observer(Protocol):
+    def batch_done(self, rows_trained: int) -> bool:
+        """Called after each batch, with 0 in validation. True asks the trial to stop."""
+
+    def epoch_done(self, epoch: Epoch) -> None: ...
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What all the trials of a study share."""
+
+    metric: str
+    patience: int
+    order_seed: int
+
+
+class _DivergedError(Exception):
+    pass
+
+
+def train_trial(
+    trial: Trial, blueprint: Blueprint, data: FoldData, rules: Rules, parent: Checkpoint | None, observer: Observer
+) -> tuple[Result, Checkpoint | None]:
+    learner = Learner(blueprint, data, parent.state if parent else initial_state(blueprint, trial.seed), trial.seed)
+    best = parent.best if parent else None
+    status: TrialStatus = "completed"
+    curve: list[Epoch] = []
+    try:
+        for epoch in range(trial.start_epoch + 1, trial.epochs + 1):
+            started = time.monotonic()
+            train_loss, stopped = _train_epoch(learner, data, rules, epoch, observer)
+            if stopped:
+                status = "stopped"
+                # A part of an epoch is scored only where the trial would otherwise leave nothing.
+                if best is not None:
+                    break
+            latest = _validate(learner, data, rules, epoch, observer)
+            curve.append(
+                Epoch(epoch, train_loss, _known(latest.val_loss), _known(latest.score), time.monotonic() - started)
+            )
+            observer.epoch_done(curve[-1])
+            if (
+                best is None
+                or math.isnan(latest.score)
+                or (latest.score, -latest.val_loss) > (best.score, -best.val_loss)
+            ):
+                best = latest
+            if stopped or epoch - max(best.epoch, trial.start_epoch) >= rules.patience:
+                break
+    except _DivergedError as error:
+        return Result(trial.number, "diverged", curve=tuple(curve), error=str(error)), None
+    assert best is not None
+    predictions = best.predictions if len(best.predictions) else None
+    result = Result(
+        trial.number,
+        status,
+        _known(best.score),
+        _known(best.val_loss),
+        best.epoch,
+        tuple(curve),
+        predictions=predictions,
+    )
+    return result, Checkpoint(learner.state(), best)
+
+
+def _known(figure: float) -> float | None:
+    return None if math.isnan(figure) else figure
+
+
+def _train_epoch(learner: Learner, data: FoldData, rules: Rules, epoch: int, observer: Observer) -> tuple[float, bool]:
+    """Returns the mean loss, and whether the epoch was cut short."""
+    order = np.random.default_rng(derive_seed(rules.order_seed, "order", epoch)).permutation(data.train)
+    total, seen = 0.0, 0
+    for rows, loss in learner.train(order, epoch):
+        if not math.isfinite(loss):
+            raise _DivergedError(f"the training loss became {loss} in epoch {epoch}")
+        total, seen = total + rows * loss, seen + rows
+        if observer.batch_done(rows):
+            return total / seen, True
+    return total / seen, False
+
+
+def _validate(learner: Learner, data: FoldData, rules: Rules, epoch: int, observer: Observer) -> BestEpoch:
+    weights = learner.weights()
+    if not all(np.isfinite(vector).all() for vector in weights):
+        raise _DivergedError(f"the weights overflowed in epoch {epoch}")
+    if not len(data.validation):
+        return BestEpoch(epoch, math.nan, math.nan, weights, np.empty(0, np.float32))
+    batches = []
+    for batch in learner.logits(data.validation):
+        batches.append(batch)
+        observer.batch_done(0)
+    logits, labels = np.concatenate(batches), data.validation_labels
+    if not np.isfinite(logits).all():
+        raise _DivergedError(f"the validation outputs overflowed in epoch {epoch}")
+    log_probabilities = log_softmax(logits.astype(np.float64), axis=1)
+    loss = -float(log_probabilities[np.arange(len(labels)), labels].mean())
+    score = METRICS[rules.metric](labels, logits.argmax(axis=1))
+    return BestEpoch(epoch, score, loss, weights, np.exp(log_probabilities).astype(np.float32))
