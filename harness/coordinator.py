@@ -1,0 +1,160 @@
+"""Runs a study: checks everything, takes the folder's lock, and supervises the runs that are missing."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+
+from nas1d.bench.data.dataset import PARTS, Dataset
+from nas1d.bench.data.loading import load_datasets
+from nas1d.bench.data.search_rows import SearchRows
+from nas1d.bench.data.splits import Split, absent_classes, make_split, split_unit
+from nas1d.bench.results.data_tables import keep_samples, keep_split
+from nas1d.bench.results.folder import ResultsFolder, RunKey
+from nas1d.bench.results.tables import Table
+from nas1d.harness.devices import Machine, find_machine
+from nas1d.harness.errors import Interrupted
+from nas1d.harness.job import Job
+from nas1d.harness.launcher import Launcher
+from nas1d.harness.settings import Settings
+from nas1d.harness.signals import signals_noted
+from nas1d.harness.study import (
+    Study,
+    check_same_study,
+    existing_study,
+    new_study,
+    study_lock,
+    with_strategies,
+    write_study,
+)
+from nas1d.harness.supervisor import Supervisor
+from nas1d.strategies.context import Caps
+from nas1d.strategies.errors import InputError
+from nas1d.strategies.seeds import derive_seed
+from nas1d.tui.progress import Progress
+from nas1d.tui.text import clock, counted, say
+
+
+def run_study(
+    sources: Sequence[str], out: Path | None, preset: str, settings: Settings, launcher: Launcher
+) -> tuple[ResultsFolder, bool]:
+    """Returns the results folder, and whether no run of this command's plan failed or was killed."""
+    datasets = load_datasets(sources)
+    folder = ResultsFolder(out or Path("results", "-".join([*(dataset.name for dataset in datasets[:3]), preset])))
+    coordinator = _Coordinator(folder, settings, datasets, find_machine(settings.gpus), launcher)
+    with study_lock(folder):
+        return folder, coordinator.run()
+
+
+class _Coordinator:
+    def __init__(
+        self, folder: ResultsFolder, settings: Settings, datasets: list[Dataset], machine: Machine, launcher: Launcher
+    ) -> None:
+        """Checks all that can be wrong, and writes nothing."""
+        self._folder, self._settings, self._machine, self._launcher = (folder, settings, machine, launcher)
+        self._found = study = existing_study(folder)
+        if study:
+            check_same_study(study, folder, settings, datasets)
+            # A file that was renamed is the same data.
+            names = {entry["fingerprint"]: entry["name"] for entry in study["datasets"]}
+            datasets = [replace(dataset, name=names[dataset.fingerprint]) for dataset in datasets]
+        self._datasets = {dataset.name: dataset for dataset in datasets}
+        self._split_by = {dataset.name: split_unit(dataset, settings.split) for dataset in datasets}
+        self._first_splits = {dataset.name: self._make_split(dataset, 0) for dataset in datasets}
+        memory = settings.max_memory or machine.memory_cap(settings.trainers)
+        self._caps = Caps(**study["caps"]) if study else Caps(settings.max_parameters, settings.max_macs, memory)
+        self._digests = self._check_strategies()
+        study = study or new_study(settings, datasets, self._split_by, self._caps, machine)
+        self._study: Study = with_strategies(study, folder, settings, self._digests)
+
+    def run(self) -> bool:
+        folder, settings = self._folder, self._settings
+        if existing_study(folder) != self._found:
+            raise InputError(f"the study in {folder.path} changed while this command started; give it again")
+        write_study(folder, self._study)
+        specs = {spec.label: spec for spec in settings.strategies}
+        # Repeat by repeat, so that a part of a study is a fair comparison.
+        plan = [
+            RunKey(name, label, repeat)
+            for repeat in range(settings.repeats)
+            for name in self._datasets
+            for label in specs
+        ]
+        ended = {run["run_id"]: run for run in Table(folder, "runs").read().iter_rows(named=True)}
+        missing = [key for key in plan if key.run_id not in ended]
+        self._introduce(len(plan), len(plan) - len(missing))
+        progress = Progress(plan, list(ended.values()), asdict(settings))
+        with signals_noted() as signals:
+            for key in missing:
+                if signals:
+                    raise Interrupted(signals[0])
+                dataset = self._datasets[key.dataset]
+                job = Job(
+                    key,
+                    folder,
+                    settings,
+                    specs[key.strategy],
+                    self._digests[key.strategy],
+                    dataset.shape,
+                    self._caps,
+                    self._machine,
+                )
+                split = self._kept_split(dataset, key.repeat)
+                supervisor = Supervisor(
+                    job,
+                    dataset,
+                    split,
+                    self._split_by[key.dataset],
+                    self._launcher,
+                    signals,
+                    partial(progress.tick, key),
+                )
+                ended[key.run_id] = supervisor.supervise()
+                progress.ended(key, ended[key.run_id])
+        return all(ended[key.run_id]["status"] in ("completed", "stopped_at_budget") for key in plan)
+
+    def _make_split(self, dataset: Dataset, repeat: int) -> Split:
+        return make_split(
+            dataset, self._split_by[dataset.name], derive_seed(self._settings.split_seed, "split", repeat)
+        )
+
+    def _kept_split(self, dataset: Dataset, repeat: int) -> Split:
+        own = repeat if self._settings.resample else None
+        return keep_split(
+            self._folder, dataset, own, self._make_split(dataset, own) if own else self._first_splits[dataset.name]
+        )
+
+    def _check_strategies(self) -> dict[str, str | None]:
+        data = {
+            name: (dataset.shape, SearchRows.of(dataset, self._first_splits[name]).validation_labels())
+            for name, dataset in self._datasets.items()
+        }
+        check = partial(self._launcher.call, "nas1d.harness.preflight:check_set_up")
+        return {
+            spec.label: check(spec, self._settings, self._caps, data)["source_digest"]
+            for spec in self._settings.strategies
+        }
+
+    def _introduce(self, planned: int, ended: int) -> None:
+        settings = self._settings
+        for name, dataset in self._datasets.items():
+            split, shape = self._kept_split(dataset, 0), dataset.shape
+            keep_samples(self._folder, dataset, split)
+            sizes = ", ".join(f"{len(split.rows(part)):,} {part}" for part in PARTS)
+            say(
+                f"{name}{' (SYNTHETIC data)' if dataset.synthetic else ''}: {len(dataset.y):,} rows of "
+                f"{counted(shape.length, 'sample')} x {counted(shape.channels, 'channel')}, {shape.outputs} classes; "
+                f"split by {self._split_by[name]} into {sizes}"
+            )
+            for part, classes in absent_classes(dataset, split).items():
+                say(f"{name}: the {part} part has no row of class {', '.join(classes)}")
+        say(
+            f"{counted(planned, 'run')} of {settings.trials or 'unlimited'} trials, "
+            f"up to {counted(settings.epochs, 'epoch')} each, "
+            f"in {'a narrowed' if settings.choices else 'the whole'} {settings.space} space; "
+            f"budget {clock(settings.budget)}, limit {clock(settings.limit)}"
+        )
+        trainers = counted(len(self._machine.seats(settings.trainers)), "trainer")
+        say(f"{trainers} on {self._machine}{'' if self._machine.gpus else ', no GPU'}; results in {self._folder.path}")
+        if ended:
+            say(f"Resuming: {ended} of {counted(planned, 'run')} had ended")

@@ -1,0 +1,49 @@
+"""Everything that defines one run, apart from its data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from nas1d.bench.data.dataset import Indices
+from nas1d.bench.results.folder import ResultsFolder, RunFolder, RunKey
+from nas1d.harness.devices import Machine, Seat
+from nas1d.harness.settings import Settings
+from nas1d.harness.strategy_specs import StrategySpec
+from nas1d.strategies.context import Caps, Context
+from nas1d.strategies.seeds import derive_seed
+from nas1d.strategies.spaces import SPACES
+from nas1d.strategies.spaces.blueprint import Blueprint, Shape
+from nas1d.strategies.spaces.space import Config
+
+
+@dataclass(frozen=True)
+class Job:
+    key: RunKey
+    results: ResultsFolder
+    settings: Settings
+    strategy: StrategySpec
+    source_digest: str | None
+    shape: Shape
+    caps: Caps
+    machine: Machine
+
+    @property
+    def folder(self) -> RunFolder:
+        return self.results.run(self.key.run_id)
+
+    @property
+    def seed(self) -> int:
+        return derive_seed(self.settings.seed, self.key.strategy, self.key.repeat)
+
+    @property
+    def seats(self) -> tuple[Seat, ...]:
+        return self.machine.seats(self.settings.trainers)
+
+    def blueprint(self, config: Config) -> Blueprint:
+        return SPACES[self.settings.space].blueprint(config, self.shape)
+
+
+def make_context(
+    settings: Settings, shape: Shape, caps: Caps, seed: int, labels: Mapping[int | None, Indices]
+) -> Context:
+    epochs = min(settings.epochs, settings.total_epochs or settings.epochs)
+    return Context(settings.search_space(), shape, caps, seed, epochs, settings.trials, settings.total_epochs, labels)

@@ -1,0 +1,108 @@
+"""The coordinator's template: a process that imports the training libraries once for a whole study."""
+
+import gc
+import importlib
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from nas1d.harness.errors import HaltError
+from nas1d.harness.forks import Child, Template, TemplateLostError, describe_exit, die_with_parent, serve
+from nas1d.strategies.errors import InputError
+
+_PRELOADED = ("nas1d.harness.run", "nas1d.harness.finisher", "nas1d.harness.preflight", "keras_tuner")
+_ENVIRONMENT = {
+    # The cores belong to the trainers.
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # Trainers can share a card only if none takes all of its memory.
+    "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    "PYTHONUNBUFFERED": "1",
+}
+
+
+class Launcher(Template):
+    def launch(
+        self, function: str, *arguments: object, log: Path | None = None, environment: Mapping[str, str] | None = None
+    ) -> Child:
+        """Call `module:function` in a new process group. The child sends back what it returns."""
+        child = self.fork(own_group=True)
+        child.send((function, arguments, log, environment or {}))
+        return child
+
+    def call(self, function: str, *arguments: object) -> Any:
+        """Launch a function and wait for its value."""
+        child = self.launch(function, *arguments)
+        answer, code = child.receive(), child.end()
+        if answer is None:
+            raise HaltError(f"the process that ran {function} ended with {describe_exit(code)}")
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+
+@contextmanager
+def start_launcher() -> Iterator[Launcher]:
+    """Returns at once; the first launch waits for the imports."""
+    ours, theirs = Pipe()
+    # -P keeps a user's own random.py or keras.py from shadowing the real one.
+    command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), str(os.getpid())]
+    environment = {"KERAS_BACKEND": "tensorflow", **os.environ, **_ENVIRONMENT}
+    with (
+        ours,
+        tempfile.TemporaryFile("w+", errors="replace") as output,
+        subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env=environment,
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,
+        ) as process,
+    ):
+        theirs.close()
+        try:
+            yield Launcher(ours)
+        except TemplateLostError as error:
+            output.seek(0)
+            last_words = "".join(output.readlines()[-1:]).strip() if process.wait() > 0 else "it was killed"
+            raise HaltError(f"the process that loads the training libraries ended: {last_words}") from error
+        finally:
+            process.kill()
+
+
+def _call_requested(connection: Connection) -> None:
+    function, arguments, log, environment = connection.recv()
+    os.environ.update(environment)
+    if log is not None:
+        with log.open("ab") as file:
+            os.dup2(file.fileno(), sys.stdout.fileno())
+            os.dup2(file.fileno(), sys.stderr.fileno())
+    module, _, name = function.partition(":")
+    # A descendant that held the connection open would hide this process's death.
+    os.register_at_fork(after_in_child=connection.close)
+    try:
+        answer = getattr(importlib.import_module(module), name)(*arguments)
+    except OSError as error:
+        answer = HaltError(str(error))
+    except (HaltError, InputError) as error:
+        answer = error
+    connection.send(answer)
+
+
+if __name__ == "__main__":
+    die_with_parent(int(sys.argv[2]))
+    for preloaded in _PRELOADED:
+        importlib.import_module(preloaded)
+    # Collections in the children would otherwise walk, and so copy, every imported object.
+    gc.freeze()
+    serve(Connection(int(sys.argv[1])), _call_requested)

@@ -1,0 +1,28 @@
+"""Named bundles of settings, written as a config file would be."""
+
+from typing import Any
+
+_FIVE = ["greedy", "random", "bayesian", "hyperband", "genetic"]
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "quick": {
+        "strategies": _FIVE,
+        "repeats": 3,
+        "trials": 60,
+        "epochs": 18,
+        "patience": 5,
+        "choices": {
+            "conv_layers": [1, 2, 3],
+            "filters": [8, 16, 32],
+            "stride": [2, 3],
+            "dense_layers": [0, 1],
+            "units": [16, 32, 64],
+            "dropout": [0.0, 0.05, 0.1, 0.2],
+            "learning_rate": [0.001, 0.003, 0.01],
+            "sgd_learning_rate": [0.01, 0.03, 0.1],
+            "batch_size": [64, 128],
+        },
+    },
+    # With 400 trials the genetic strategy runs 20 generations of 20.
+    "paper": {"strategies": _FIVE, "repeats": 25, "trials": 400, "epochs": 200, "patience": 30},
+}

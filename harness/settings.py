@@ -1,0 +1,161 @@
+"""A study's settings. Flags override the config file, which overrides the preset."""
+
+import difflib
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from nas1d.bench.metrics import METRICS
+from nas1d.harness import values
+from nas1d.harness.presets import PRESETS
+from nas1d.harness.strategy_specs import StrategySpec, parse_strategies
+from nas1d.strategies.errors import InputError
+from nas1d.strategies.spaces import SPACES
+from nas1d.strategies.spaces.space import Space
+
+_LIMIT_OVER_BUDGET = 4 / 3
+
+
+def _setting(parse: Callable[[object], object], metavar: str | None, text: str, free: bool = False) -> dict[str, Any]:
+    """A `free` setting may change when a study resumes."""
+    return {"parse": parse, "metavar": metavar, "help": text, "free": free}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Each field is a key of the config file and, if it has a help text, a flag."""
+
+    strategies: tuple[StrategySpec, ...] = field(
+        metadata=_setting(
+            parse_strategies,
+            "A,B",
+            "greedy, random, bayesian, hyperband, genetic, published or package.module:Class",
+            free=True,
+        )
+    )
+    repeats: int = field(metadata=_setting(values.whole(1, 10_000), "N", "runs of each strategy", free=True))
+    trials: int | None = field(metadata=_setting(values.trial_count, "N|unlimited", "trials in a run"))
+    epochs: int = field(metadata=_setting(values.whole(1, 10**5), "N", "most epochs of a trial"))
+    patience: int = field(metadata=_setting(values.whole(1), "N", "epochs without a better score that end a trial"))
+    total_epochs: int | None = field(
+        default=None, metadata=_setting(values.whole(1), "N", "most epochs of a whole run")
+    )
+    budget: float = field(
+        default=24 * 3600.0, metadata=_setting(values.duration, "TIME", "a run ends within this time (24h)")
+    )
+    limit: float = field(metadata=_setting(values.duration, "TIME", "a run is killed at this time (4/3 of the budget)"))
+    hang: float = field(
+        metadata=_setting(
+            values.duration,
+            "TIME",
+            "a trial that is silent for this long is cut (a tenth of the limit, from 10s to 5m)",
+            free=True,
+        )
+    )
+    space: str = field(default="paper", metadata=_setting(values.one_of(SPACES), "NAME", "the search space (paper)"))
+    choices: dict[str, list[object]] = field(default_factory=dict, metadata=_setting(values.choice_table, None, ""))
+    max_parameters: int = field(
+        default=10**7, metadata=_setting(values.whole(1), "N", "cap on a network's parameters (10_000_000)")
+    )
+    max_macs: int = field(
+        default=10**8, metadata=_setting(values.whole(1), "N", "cap on multiply-adds for one row (100_000_000)")
+    )
+    max_memory: int | None = field(
+        default=None,
+        metadata=_setting(values.size, "SIZE", "cap on a training step's memory (4GiB, less on a small device)"),
+    )
+    metric: str = field(
+        default="accuracy", metadata=_setting(values.one_of(METRICS), "NAME", f"{', '.join(METRICS)} (accuracy)")
+    )
+    split: str | None = field(
+        default=None,
+        metadata=_setting(
+            values.one_of(("subject", "row")), "subject|row", "what the split keeps together (subjects, if known)"
+        ),
+    )
+    split_seed: int = field(default=0, metadata=_setting(values.whole(0), "N", "seed of the split (0)"))
+    resample: bool = field(
+        default=False, metadata=_setting(values.switch, None, "make a split for each repeat, shared by the strategies")
+    )
+    seed: int = field(default=0, metadata=_setting(values.whole(0), "N", "seed of the searches and of training (0)"))
+    gpus: tuple[int, ...] | None = field(
+        default=None, metadata=_setting(values.gpu_list, "all|none|0,1", "the GPUs to use (all)", free=True)
+    )
+    trainers: int | None = field(
+        default=None,
+        metadata=_setting(
+            values.whole(1, 256), "N", "trials trained at once (one for each GPU, else for each core)", free=True
+        ),
+    )
+
+    def search_space(self) -> Space:
+        return SPACES[self.space].with_choices(self.choices)
+
+    def fixed(self) -> dict[str, Any]:
+        """The settings that a study keeps for good."""
+        return {name: getattr(self, name) for name, about in OPTIONS.items() if not about["free"]}
+
+
+OPTIONS = {option.name: option.metadata for option in fields(Settings)}
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def resolve_settings(preset: str | None, config: Path | None, flags: Mapping[str, object]) -> tuple[str, Settings]:
+    """Returns the preset's name and the settings."""
+    file = {} if config is None else _read_config(config)
+    in_file = file.pop("preset", "quick")
+    preset = _parse("--preset" if preset else f"{config}: preset", values.one_of(PRESETS), preset or in_file)
+    chosen: dict[str, Any] = {}
+    for layer, title in ((PRESETS[preset], str), (file, lambda name: f"{config}: {name}"), (flags, flag)):
+        for name, value in layer.items():
+            parse = OPTIONS[name]["parse"]
+            if name == "strategies":
+                parse = partial(parse, defined=chosen.get(name, ()))
+            parsed = _parse(title(name), parse, value)
+            chosen[name] = chosen.get(name, {}) | parsed if name == "choices" else parsed
+    if chosen["trials"] is None and not chosen.keys() & {"budget", "total_epochs"}:
+        raise InputError("--trials unlimited needs --budget or --total-epochs")
+    # A limit alone moves the budget with it.
+    usual_budget = min(Settings.budget, chosen.get("limit", float("inf")) / _LIMIT_OVER_BUDGET)
+    chosen.setdefault("budget", usual_budget)
+    chosen.setdefault("limit", chosen["budget"] * _LIMIT_OVER_BUDGET)
+    chosen.setdefault("hang", min(max(chosen["limit"] / 10, 10.0), 300.0))
+    if chosen["limit"] < chosen["budget"]:
+        raise InputError("--limit must not be shorter than --budget")
+    settings = Settings(**chosen)
+    settings.search_space()  # checks the choices
+    return preset, settings
+
+
+def _parse(title: str, parse: Callable[[object], Any], value: object) -> Any:
+    try:
+        return parse(value)
+    except ValueError as error:
+        shown = "" if isinstance(value, list | dict) else f" {value!r}"
+        raise InputError(f"{title}{shown}: {error}") from None
+
+
+def _read_config(path: Path) -> dict[str, object]:
+    try:
+        content = tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except ValueError as error:
+        raise InputError(f"{path} is not TOML in UTF-8: {error}") from error
+    config: dict[str, object] = {}
+    for key, value in content.items():
+        name = key.lower().replace("-", "_")
+        if name in config:
+            raise InputError(f"{path}: {name} is set twice")
+        if name not in (*OPTIONS, "preset"):
+            near = difflib.get_close_matches(name, OPTIONS, n=1)
+            hint = f"did you mean {near[0]}?" if near else f"the settings are preset, {', '.join(OPTIONS)}"
+            raise InputError(f"{path}: there is no setting {key!r}; {hint}")
+        config[name] = value
+    return config

@@ -1,0 +1,38 @@
+"""Ctrl-C and its kin."""
+
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from nas1d.harness.errors import Interrupted
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+@contextmanager
+def _handled(handle: Callable[[int], None]) -> Iterator[None]:
+    # A signal that is ignored, as nohup arranges, stays ignored.
+    wanted = [number for number in _STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+    before = {number: signal.signal(number, lambda number, _: handle(number)) for number in wanted}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def signals_raise() -> Iterator[None]:
+    def interrupt(number: int) -> None:
+        raise Interrupted(number)
+
+    with _handled(interrupt):
+        yield
+
+
+@contextmanager
+def signals_noted() -> Iterator[list[int]]:
+    """Collect the signals in a list, for code that must stop in good order."""
+    received: list[int] = []
+    with _handled(received.append):
+        yield received

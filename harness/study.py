@@ -1,0 +1,136 @@
+"""`study.json`: what a study is, and whether a command may go on with it."""
+
+import json
+import os
+import platform
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from datetime import UTC, datetime
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+
+from nas1d.bench.data.dataset import Dataset
+from nas1d.bench.results.files import LockedError, locked, write_json
+from nas1d.bench.results.folder import FORMAT_VERSION, PRODUCT, ResultsFolder
+from nas1d.bench.results.tables import create_tables
+from nas1d.harness.devices import Machine
+from nas1d.harness.settings import Settings
+from nas1d.strategies.context import Caps
+from nas1d.strategies.errors import InputError
+
+Study = dict[str, Any]
+
+_LIBRARIES = (PRODUCT, "keras", "keras-tuner", "tensorflow", "jax", "numpy", "scikit-learn", "nvidia-cudnn-cu12")
+_ELSEWHERE = "Nothing was changed; use the study's own, or another --out"
+
+
+def existing_study(folder: ResultsFolder) -> Study | None:
+    """The study in a folder, or None if one may be started there."""
+    if folder.study.exists():
+        return folder.read_study()
+    if folder.path.exists() and not folder.path.is_dir():
+        raise InputError(f"--out {folder.path} is a file; give a folder")
+    # The lock comes first, so it marks a folder whose set-up was cut short.
+    if folder.path.exists() and any(folder.path.iterdir()) and not folder.lock.exists():
+        raise InputError(f"{folder.path} holds other files than a study's; give an empty or new folder as --out")
+    return None
+
+
+def check_same_study(study: Study, folder: ResultsFolder, settings: Settings, datasets: Sequence[Dataset]) -> None:
+    ours = json.loads(json.dumps(settings.fixed()))
+    changes = [
+        f"{name} is {json.dumps(study['settings'].get(name))} there and {json.dumps(value)} here"
+        for name, value in ours.items()
+        if study["settings"].get(name) != value
+    ]
+    if changes:
+        raise InputError(f"{folder.path} holds a study with other settings: {'; '.join(changes)}. {_ELSEWHERE}")
+    if {entry["fingerprint"] for entry in study["datasets"]} != {dataset.fingerprint for dataset in datasets}:
+        theirs = ", ".join(f"{entry['name']} ({entry['fingerprint'][:12]})" for entry in study["datasets"])
+        given = ", ".join(f"{dataset.name} ({dataset.fingerprint[:12]})" for dataset in datasets)
+        raise InputError(f"{folder.path} holds a study of other data: {theirs} there, {given} here. {_ELSEWHERE}")
+
+
+def new_study(
+    settings: Settings, datasets: Sequence[Dataset], split_by: Mapping[str, str], caps: Caps, machine: Machine
+) -> Study:
+    installed = {
+        distribution.name.lower(): distribution.version
+        for name in _LIBRARIES
+        for distribution in metadata.distributions(name=name)
+    }
+    return {
+        "product": PRODUCT,
+        "format_version": FORMAT_VERSION,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "settings": settings.fixed(),
+        "caps": asdict(caps),
+        "strategies": [],
+        "datasets": [_describe(dataset, split_by[dataset.name]) for dataset in datasets],
+        "environment": {
+            "python": platform.python_version(),
+            "platform": platform.platform(),
+            "backend": os.environ.get("KERAS_BACKEND", "tensorflow"),
+            "libraries": installed,
+            "machine": asdict(machine),
+        },
+    }
+
+
+def with_strategies(
+    study: Study, folder: ResultsFolder, settings: Settings, digests: Mapping[str, str | None]
+) -> Study:
+    """Add new strategies and repeats to the plan. A label keeps its meaning for good."""
+    entries = {entry["label"]: entry for entry in study["strategies"]}
+    for spec in settings.strategies:
+        entry = {**asdict(spec), "source_digest": digests[spec.label], "repeats": settings.repeats}
+        before = entries.get(spec.label, entry)
+        if (before["name"], before["options"]) != (spec.name, spec.options):
+            raise InputError(
+                f"in {folder.path} the strategy {spec.label} is {before['name']} with the options {before['options']}; "
+                f"give {spec.name} with {spec.options} another label"
+            )
+        if before["source_digest"] != entry["source_digest"]:
+            raise InputError(
+                f"the source of {spec.name} changed since {folder.path} was started; "
+                "restore it, give the new version another label, or use another --out"
+            )
+        entries[spec.label] = entry | {"repeats": max(settings.repeats, before["repeats"])}
+    return study | {"strategies": list(entries.values())}
+
+
+@contextmanager
+def study_lock(folder: ResultsFolder) -> Iterator[None]:
+    with ExitStack() as stack:
+        try:
+            folder.work.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(locked(folder.lock))
+        except LockedError:
+            raise InputError(f"another {PRODUCT} is running the study in {folder.path}") from None
+        except OSError as error:
+            raise InputError(f"cannot write to {folder.path}: {error.strerror}") from error
+        yield
+
+
+def write_study(folder: ResultsFolder, study: Study) -> None:
+    folder.staging.mkdir(exist_ok=True)
+    create_tables(folder)
+    write_json(folder.study, study, folder.staging)
+
+
+def _describe(dataset: Dataset, split_by: str) -> dict[str, Any]:
+    return {
+        "name": dataset.name,
+        "fingerprint": dataset.fingerprint,
+        "synthetic": dataset.synthetic,
+        "rows": len(dataset.y),
+        "length": dataset.shape.length,
+        "channels": dataset.shape.channels,
+        "classes": dict(zip(dataset.classes, np.bincount(dataset.y).tolist(), strict=True)),
+        "groups": None if dataset.groups is None else len(np.unique(dataset.groups)),
+        "split_by": split_by,
+        "split_given": dataset.given_split is not None,
+    }

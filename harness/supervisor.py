@@ -1,0 +1,208 @@
+"""Sees one run through: its lock, watchdog, telemetry, tables and final model."""
+
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from nas1d.bench.data.dataset import PARTS, Dataset
+from nas1d.bench.data.search_rows import SearchRows
+from nas1d.bench.data.splits import Split
+from nas1d.bench.results.files import locked
+from nas1d.bench.results.journal import Ended, Journal, append, elapsed_so_far, write_heartbeat
+from nas1d.bench.results.recorder import Recorder, batch_seconds
+from nas1d.bench.results.tables import Table
+from nas1d.harness.errors import HaltError, Interrupted
+from nas1d.harness.forks import Child, describe_exit
+from nas1d.harness.job import Job
+from nas1d.harness.launcher import Launcher
+from nas1d.harness.telemetry import Telemetry, sample_seconds
+
+_TICK_SECONDS = 0.2
+_HEARTBEAT_SECONDS = 1.0
+_ATTEMPTS = 3
+_LEAST_FINISHER_SECONDS = 120.0
+_FINISHER_SECONDS_ON_SIGNAL = 7.0  # `docker stop` allows 10
+_VERDICTS = {"completed": "good", "stopped_at_budget": "acceptable", "killed_at_limit": "excessive"}
+
+
+class Supervisor:
+    def __init__(
+        self,
+        job: Job,
+        dataset: Dataset,
+        split: Split,
+        split_by: str,
+        launcher: Launcher,
+        signals: list[int],
+        on_tick: Callable[[Journal, float], None],
+    ) -> None:
+        self._job, self._dataset, self._split, self._split_by = (job, dataset, split, split_by)
+        self._launcher, self._signals, self._on_tick = launcher, signals, on_tick
+        self._journal = Journal(job.folder.journal)
+        self._recorder = Recorder(job.results, job.key.run_id, self._journal, job.blueprint)
+        self._origin = time.monotonic() - elapsed_so_far(job.folder, self._journal)
+
+    def supervise(self) -> dict[str, Any]:
+        """Start or resume the run, and return its row of `runs`. Raises Interrupted or HaltError if it can resume."""
+        folder = self._job.folder
+        folder.scratch.mkdir(parents=True, exist_ok=True)
+        with locked(folder.lock):
+            try:
+                ended = self._journal.ended or self._search()
+            except Interrupted:
+                self._finish(scored=False)
+                raise
+            model = self._finish(scored=True)
+            if isinstance(model, str):
+                if self._signals:
+                    raise Interrupted(self._signals[0])
+                ended = (
+                    ended
+                    if ended.status in ("failed", "killed_at_limit")
+                    else replace(ended, status="failed", reason=model)
+                )
+            row = self._row(ended, None if isinstance(model, str) else model)
+            Table(self._job.results, "runs").add(self._job.key.run_id, [row])
+            # Weights that did not become a model are all that is left of the run.
+            if not (isinstance(model, str) and self._journal.final):
+                shutil.rmtree(folder.scratch)
+            return row
+
+    def _elapsed(self) -> float:
+        return time.monotonic() - self._origin
+
+    def _search(self) -> Ended:
+        """Run the search process, again if it dies, and log how the search ended."""
+        fruitless = 0
+        while True:
+            self._journal.drop_torn_line()
+            told = len(self._journal.told)
+            outcome = self._attempt()
+            if isinstance(outcome, int):
+                fruitless = 1 if len(self._journal.told) > told else fruitless + 1
+                if fruitless < _ATTEMPTS:
+                    continue
+                outcome = Ended(
+                    self._elapsed(),
+                    "failed",
+                    f"its process ended {_ATTEMPTS} times, last with {describe_exit(outcome)}",
+                )
+            append(self._journal.path, outcome)
+            return outcome
+
+    def _attempt(self) -> Ended | int:
+        """Returns how the search ended, or the exit code of a process that died first."""
+        job, rows = self._job, SearchRows.of(self._dataset, self._split)
+        child = self._launcher.launch(
+            "nas1d.harness.run:run_search",
+            job,
+            rows,
+            len(self._dataset.y),
+            self._origin,
+            log=job.folder.log,
+            environment=job.machine.environment,
+        )
+        del rows
+        try:
+            answer = self._watch(child)
+        finally:
+            code = child.end()
+            self._journal.drop_torn_line()
+            write_heartbeat(job.folder, self._elapsed())
+            self._recorder.flush()
+        if isinstance(answer, Exception):
+            raise HaltError(str(answer))
+        return answer if isinstance(answer, Ended) else code
+
+    def _watch(self, child: Child) -> object:
+        started = self._elapsed()
+        telemetry = Telemetry(self._job.machine, child.pid, started)
+        last_beat = last_flush = started
+        next_sample = started + _TICK_SECONDS / 2
+        while not child.connection.poll(_TICK_SECONDS):
+            now = self._elapsed()
+            if self._signals:
+                raise Interrupted(self._signals[0])
+            if now >= self._job.settings.limit:
+                return Ended(now, "killed_at_limit", "it was still running at the limit")
+            if now >= next_sample:
+                self._recorder.add_samples(telemetry.sample(now))
+                next_sample = now + sample_seconds(now)
+            if now - last_beat >= _HEARTBEAT_SECONDS:
+                write_heartbeat(self._job.folder, last_beat := now)
+            self._journal.refresh()
+            if now - last_flush >= batch_seconds(last_flush):
+                self._recorder.flush()
+                last_flush = now
+            self._on_tick(self._journal, now)
+        return child.receive()
+
+    def _finish(self, scored: bool) -> dict[str, Any] | str:
+        """Returns the saved model's description, or why there is none."""
+        job, final = self._job, self._journal.final
+        if not final:
+            errors = [event.result.error for event in self._journal.told if event.result.error]
+            return "no trial left a model" + (f"; the last error: {errors[-1]}" if errors else "")
+        for _ in range(_ATTEMPTS):
+            child = self._launcher.launch(
+                "nas1d.harness.finisher:finish",
+                job,
+                self._dataset,
+                self._split,
+                self._split_by,
+                final,
+                scored,
+                log=job.folder.log,
+            )
+            try:
+                answer = self._await_finisher(child)
+            finally:
+                code = child.end()
+            if isinstance(answer, HaltError):
+                raise answer
+            if isinstance(answer, dict):
+                return answer
+            if self._signals:
+                break
+        return f"the final model was not saved ({describe_exit(code)}); see {job.folder.log}"
+
+    def _await_finisher(self, child: Child) -> object:
+        deadline = time.monotonic() + max(_LEAST_FINISHER_SECONDS, self._job.settings.limit / 20)
+        while not child.connection.poll(_TICK_SECONDS):
+            if self._signals:
+                deadline = min(deadline, time.monotonic() + _FINISHER_SECONDS_ON_SIGNAL)
+            if time.monotonic() > deadline or len(self._signals) > 1:
+                return None
+        return child.receive()
+
+    def _row(self, ended: Ended, model: dict[str, Any] | None) -> dict[str, Any]:
+        job, results = self._job, [event.result for event in self._journal.told]
+        scores = model["scores"] if model else dict.fromkeys(PARTS)
+        return {
+            "run_id": job.key.run_id,
+            "dataset": job.key.dataset,
+            "synthetic": self._dataset.synthetic,
+            "split_by": self._split_by,
+            "strategy": job.key.strategy,
+            "repeat": job.key.repeat,
+            "seed": job.seed,
+            "status": ended.status,
+            "reason": ended.reason,
+            "verdict": _VERDICTS.get(ended.status) if job.settings.trials else None,
+            "wall_s": self._elapsed(),
+            "trials": len(results),
+            "adaptive_trials": sum(self._journal.asked[result.trial][0].adaptive for result in results),
+            "failed_trials": sum(result.status not in ("completed", "stopped") for result in results),
+            "epochs": sum(len(result.curve) for result in results),
+            "best_trial": model and model["trials"][0]["trial"],
+            "parameters": model and model["parameters"],
+            "metric": job.settings.metric,
+            "train_score": scores["train"],
+            "val_score": scores["validation"],
+            "test_score": scores["test"],
+            "precision": "float32",
+            "trainers": len(job.seats),
+            "hardware": str(job.machine),
+        }

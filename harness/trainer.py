@@ -1,0 +1,113 @@
+"""A trainer process: trains the trials that it is sent, one after another."""
+
+import gc
+import os
+import time
+import traceback
+from dataclasses import replace
+from multiprocessing.connection import Connection
+
+import numpy as np
+from keras import ops
+
+from nas1d.bench.data.search_rows import SearchRows
+from nas1d.bench.results.files import written_whole
+from nas1d.bench.training.backend import backend
+from nas1d.bench.training.checkpoint import Checkpoint
+from nas1d.bench.training.learner import FoldData
+from nas1d.bench.training.loop import Rules, train_trial
+from nas1d.harness.devices import CPU, Seat
+from nas1d.harness.errors import HaltError
+from nas1d.harness.job import Job
+from nas1d.harness.messages import Alive, Ready
+from nas1d.strategies.protocol import Epoch, Result
+from nas1d.strategies.search import Trial
+
+_PULSE_SECONDS = 0.1
+
+
+def take_seat(seat: Seat) -> None:
+    """Pin this process to its device. A GPU must do real work, because the libraries fall back to the CPU."""
+    os.environ.update(seat.environment)
+    try:
+        gpus = backend.start(seat.threads)
+        if seat.device != CPU:
+            if gpus != 1:
+                raise RuntimeError("the training library does not see it; install the gpu extra and check the driver")
+            x = ops.ones((2, 1, 16, 4))
+            kernel = ops.ones((1, 3, 4, 4))
+            np.asarray(backend.with_gradient(lambda kernel: (ops.sum(ops.conv(x, kernel)), None), kernel)[2])
+    except Exception as error:
+        remedy = "" if seat.device == CPU else "; --gpus none trains on the CPU"
+        raise HaltError(f"cannot train on {seat.device}: {error}{remedy}") from error
+
+
+def serve_trials(job: Job, rows: SearchRows, connection: Connection) -> None:
+    try:
+        take_seat(connection.recv())
+        connection.send(Ready())
+        trainer = _Trainer(job, rows, connection)
+        while True:
+            if isinstance(message := connection.recv(), Trial):
+                connection.send(trainer.train(message))
+                gc.collect()  # traced graphs are full of cycles
+    except HaltError as error:
+        connection.send(error)
+    except OSError as error:
+        connection.send(HaltError(str(error)))
+
+
+class _Trainer:
+    def __init__(self, job: Job, rows: SearchRows, connection: Connection) -> None:
+        self._job, self._rows, self._connection = job, rows, connection
+        self._rules = Rules(job.settings.metric, job.settings.patience, job.settings.seed)
+        self._data: FoldData | None = None
+
+    def train(self, trial: Trial) -> Result:
+        folder = self._job.folder
+        try:
+            if self._data is None or self._data.fold != trial.fold:
+                self._data = None  # frees the device before the next fold arrives
+                self._data = FoldData(self._rows, trial.fold)
+            parent = None if trial.parent is None else Checkpoint.load(folder.checkpoint(trial.parent))
+            blueprint = self._job.blueprint(trial.config)
+            result, checkpoint = train_trial(
+                trial, blueprint, self._data, self._rules, parent, _Reporter(self._connection)
+            )
+        except Exception as error:
+            traceback.print_exc()
+            full = isinstance(error, MemoryError) or backend.is_out_of_memory(error)
+            return Result(
+                trial.number, "out_of_memory" if full else "crashed", error=f"{type(error).__name__}: {error}"[:2000]
+            )
+        if checkpoint is not None:
+            checkpoint.save(folder.checkpoint(trial.number))
+        if result.predictions is not None:
+            with written_whole(folder.predictions(trial.number)) as file:
+                np.save(file, result.predictions)
+        return replace(result, predictions=None)
+
+
+class _Reporter:
+    """Shows the run that a trial is alive, and hears its call to stop."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._last_batch = self._last_report = time.monotonic()
+        self._row_seconds: list[float] = []
+        self._stop = False
+
+    def batch_done(self, rows_trained: int) -> bool:
+        now = time.monotonic()
+        if rows_trained and len(self._row_seconds) < 20:
+            self._row_seconds.append((now - self._last_batch) / rows_trained)
+        self._last_batch = now
+        if now - self._last_report >= _PULSE_SECONDS:
+            self._last_report = now
+            # The first batch includes compiling.
+            self._connection.send(Alive(min(self._row_seconds[1:], default=0.0)))
+            self._stop = self._connection.poll()
+        return self._stop
+
+    def epoch_done(self, epoch: Epoch) -> None:
+        self._connection.send(epoch)

@@ -1,0 +1,81 @@
+"""Parsers for the values of settings. Each takes a flag's text or a TOML value, and raises ValueError."""
+
+import re
+from collections.abc import Callable, Collection
+
+_SECONDS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
+_BYTES = {"kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+_NUMBER = r"[0-9]{1,12}(?:\.[0-9]+)?"
+
+
+def whole(least: int, most: int = 10**15) -> Callable[[object], int]:
+    def parse(value: object) -> int:
+        text = str(value).strip().replace("_", "")
+        if not re.fullmatch(r"[0-9]{1,20}", text) or not least <= int(text) <= most:
+            raise ValueError(f"expected a whole number from {least} to {most:,}")
+        return int(text)
+
+    return parse
+
+
+def trial_count(value: object) -> int | None:
+    try:
+        return None if str(value).strip().lower() == "unlimited" else whole(1, 10**6)(value)
+    except ValueError as error:
+        raise ValueError(f"{error}, or unlimited") from None
+
+
+def one_of(choices: Collection[str]) -> Callable[[object], str]:
+    def parse(value: object) -> str:
+        for choice in choices:
+            if str(value).strip().lower().replace("-", "_") == choice:
+                return choice
+        raise ValueError(f"expected one of {', '.join(choices)}")
+
+    return parse
+
+
+def switch(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("expected true or false")
+    return value
+
+
+def duration(value: object) -> float:
+    text = str(value).replace(" ", "").lower()
+    term = rf"({_NUMBER})([dhms])"
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(term, text))
+    if not re.fullmatch(f"(?:{term})+", text) or seconds < 1:
+        raise ValueError("expected a time of a second or more, with a unit, such as 45s, 90m, 24h or 1h30m")
+    return float(seconds)
+
+
+def size(value: object) -> int:
+    match = re.fullmatch(rf"({_NUMBER})([kmg]i?b)", str(value).replace(" ", "").lower())
+    if not match or not float(match[1]):
+        raise ValueError("expected a size with a unit, such as 500MB or 4GiB")
+    return round(float(match[1]) * _BYTES[match[2]])
+
+
+def items(value: object) -> list[object]:
+    """A TOML list, or text with commas."""
+    return value if isinstance(value, list) else [item.strip() for item in str(value).split(",") if item.strip()]
+
+
+def gpu_list(value: object) -> tuple[int, ...] | None:
+    """None stands for all."""
+    if (word := str(value).strip().lower()) in ("all", "none"):
+        return None if word == "all" else ()
+    texts = list(map(str, items(value)))
+    if not texts or not all(re.fullmatch(r"[0-9]{1,3}", text) for text in texts):
+        raise ValueError("expected all, none, or GPU numbers such as 0,1")
+    return tuple(dict.fromkeys(map(int, texts)))
+
+
+def choice_table(value: object) -> dict[str, list[object]]:
+    if not isinstance(value, dict):
+        raise ValueError("expected a table such as { filters = [8, 16] }")
+    table = {key: values if isinstance(values, list) else [values] for key, values in value.items()}
+    if not all(table.values()):
+        raise ValueError("every list needs at least one value")
+    return table

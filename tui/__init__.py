@@ -1,0 +1,1 @@
+"""What is shown. It only reads a results folder."""

@@ -1,0 +1,42 @@
+"""Plain-text formatting."""
+
+import contextlib
+import sys
+from collections.abc import Sequence
+
+
+def clock(seconds: float | None) -> str:
+    """h:mm:ss, as in the paper's tables."""
+    if seconds is None:
+        return "-"
+    minutes, second = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02d}:{second:02d}"
+
+
+def score(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """Users' text, with nothing in it that a terminal would obey."""
+    return "".join(letter if letter.isprintable() or letter == "\n" else repr(letter)[1:-1] for letter in text)
+
+
+def say(line: str) -> None:
+    """Write to standard error. A closed terminal or pipe is no reason to lose a study."""
+    with contextlib.suppress(OSError):
+        print(printable(line), file=sys.stderr, flush=True)
+
+
+def table(rows: Sequence[Sequence[str]], labels: int = 1) -> str:
+    """Aligned columns: the first `labels` to the left, the figures to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = (
+        "  ".join(cell.ljust(widths[at]) if at < labels else cell.rjust(widths[at]) for at, cell in enumerate(row))
+        for row in rows
+    )
+    return "\n".join(line.rstrip() for line in lines)
