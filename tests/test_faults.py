@@ -1,0 +1,159 @@
+"""Real processes, killed, stopped and starved."""
+
+import json
+import os
+import resource
+import signal
+
+import polars as pl
+import psutil
+import pytest
+
+from nas1d.bench.results.files import is_locked
+from support import TINY, descendants, events, finish, is_gone, outcomes, run, start, table, wait_for
+
+ENDLESS = [*TINY, "--epochs", 100_000, "--patience", 100_000, "--trainers", 1]
+REPRODUCIBLE = [*TINY, "--strategies", "hyperband,bayesian,genetic", "--trials", 9, "--epochs", 9, "--trainers", 1]
+
+
+def busy_trainer(process, but=()):
+    def find():
+        return next(
+            (p for p in descendants(process, 4) if p not in but and not is_gone(p) and p.cpu_times().user > 1), None
+        )
+
+    return wait_for(find)
+
+
+def test_a_study_that_is_broken_in_every_way_ends_as_an_unbroken_one(data, out, tmp_path):
+    run(data, "--out", tmp_path / "unbroken", *REPRODUCIBLE)
+    command = ["run", data, "--out", out, *REPRODUCIBLE]
+    for told, number in ((3, signal.SIGKILL), (7, signal.SIGINT), (13, signal.SIGTERM), (18, signal.SIGHUP)):
+        process = start(*command)
+        wait_for(lambda told=told: len(events(out, "told")) >= told)
+        family = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(number)
+        finish(process, -number if number == signal.SIGKILL else 128 + number)
+        wait_for(lambda family=family: all(map(is_gone, family)))
+        assert not any(map(is_locked, out.glob("work/*/lock")))
+        with max(out.glob("work/*/journal.jsonl"), key=os.path.getmtime).open("a") as journal:
+            journal.write('{"event": "told", "elap')
+    process = start(*command)
+    told = len(events(out, "told"))
+    wait_for(lambda: len(events(out, "told")) > told)
+    wait_for(lambda: descendants(process, 4))[0].parent().parent().kill()
+    finish(process)
+    assert outcomes(out) == outcomes(tmp_path / "unbroken")
+
+
+def test_an_interrupted_run_gets_a_model_but_no_test_score_and_keeps_its_time(data, out):
+    command = ["run", data, "--out", out, *TINY, "--trials", "unlimited", "--budget", "10s"]
+    process = start(*command)
+    wait_for(lambda: len(events(out, "told")) >= 12)
+    assert is_locked(out / "work" / "waves.random.0" / "lock")
+    assert len(list(out.glob("work/*/scratch/checkpoint-*.npz"))) <= 2 + os.cpu_count()
+    process.send_signal(signal.SIGINT)
+    finish(process, 130)
+    assert json.loads((out / "models" / "waves.random.0" / "model.json").read_text())["scores"]["test"] is None
+    assert table(out, "runs").is_empty() and table(out, "predictions").is_empty()
+    before = table(out, "trials")
+    assert len(before) >= 12
+    finish(start(*command))
+    later = table(out, "trials").join(before, on="trial", how="anti")
+    assert later["elapsed_s"].min() > before["elapsed_s"].max()
+    assert table(out, "runs").select("status", "verdict").row(0) == ("stopped_at_budget", None)
+
+
+def test_a_second_coordinator_is_refused_and_stopped_children_die_with_the_first(data, out):
+    process = start("run", data, "--out", out, *ENDLESS)
+    busy_trainer(process)
+    family = psutil.Process(process.pid).children(recursive=True)
+    for member in family:
+        member.suspend()
+    assert "another nas1d-bench" in run(data, "--out", out, *ENDLESS, status=2)[1]
+    process.kill()
+    finish(process, -signal.SIGKILL)
+    wait_for(lambda: all(map(is_gone, family)))
+
+
+def test_crashed_and_hung_trials_are_recorded_and_the_budget_stops_the_next_mid_trial(data, out):
+    process = start("run", data, "--out", out, *ENDLESS, "--hang", "3s", "--budget", "16s", "--limit", "2m")
+    first = busy_trainer(process)
+    first.send_signal(signal.SIGSEGV)
+    busy_trainer(process, but=[first]).suspend()
+    finish(process)
+    trials = table(out, "trials").sort("trial")
+    assert trials["status"].to_list() == ["crashed", "timed_out", "stopped"]
+    assert trials["val_score"].is_null().to_list() == [True, True, False]
+    assert "signal 11" in trials["error"][0]
+    assert trials["epochs"].min() > 0
+    assert table(out, "runs").select("status", "verdict", "best_trial").row(0) == ("stopped_at_budget", "acceptable", 2)
+
+
+def test_a_hung_run_is_killed_at_the_limit_and_its_best_model_scored(data, out):
+    results, _ = run(
+        data, "--out", out, *TINY, "--strategies", "plugged:Hangs", "--trainers", 1, "--limit", "8s", status=1
+    )
+    row = table(out, "runs").row(0, named=True)
+    assert (row["status"], row["verdict"], row["trials"]) == ("killed_at_limit", "excessive", 2)
+    assert row["test_score"] is not None
+    assert "killed at limit" in results
+
+
+def test_a_strategy_that_raises_fails_its_own_run_only(data, out):
+    results, _ = run(data, "--out", out, *TINY, "--strategies", "plugged:Raises,random", "--trainers", 1, status=1)
+    runs = table(out, "runs").sort("strategy")
+    assert runs["status"].to_list() == ["failed", "completed"]
+    assert runs["test_score"].null_count() == 0
+    assert "KeyError: 'the third trial'" in results
+
+
+@pytest.mark.parametrize(("rates", "status"), [("[0.05, 1e30]", 0), ("[1e30]", 1)])
+def test_diverged_trials_never_win(data, out, tmp_path, rates, status):
+    (tmp_path / "c.toml").write_text(
+        f'[choices]\noptimizer = "sgd"\nactivation = "elu"\nnormalization = "none"\n'
+        f"conv_layers = 3\nsgd_learning_rate = {rates}"
+    )
+    run(data, "--out", out, *TINY, "--trials", 8, "--config", tmp_path / "c.toml", status=status)
+    trials, row = table(out, "trials"), table(out, "runs").row(0, named=True)
+    diverged = trials.filter(pl.col("config").str.contains("1e+30", literal=True))
+    assert diverged.select("status", "val_score").unique().rows() == [("diverged", None)]
+    assert (len(trials), row["failed_trials"]) == (8, len(diverged))
+    assert row["best_trial"] not in diverged["trial"].to_list()
+    assert (row["status"] == "failed") == (row["test_score"] is None) == bool(status)
+
+
+def test_a_trial_that_runs_out_of_memory_is_recorded_and_the_search_goes_on(data, out, tmp_path):
+    (tmp_path / "c.toml").write_text(
+        'max_parameters = 10_000_000_000_000\nmax_macs = 10_000_000_000_000\nmax_memory = "900000GB"\n'
+        "[choices]\ndense_layers = 1\nunits = [8, 4_000_000_000]"
+    )
+
+    def limit_memory():
+        resource.setrlimit(resource.RLIMIT_AS, (2**35, 2**35))
+
+    run(
+        data,
+        "--out",
+        out,
+        *TINY,
+        "--trials",
+        3,
+        "--trainers",
+        1,
+        "--config",
+        tmp_path / "c.toml",
+        preexec_fn=limit_memory,
+    )
+    statuses = table(out, "trials").select(pl.col("parameters") > 10**9, "status").unique()
+    assert set(statuses.rows()) == {(True, "out_of_memory"), (False, "completed")}
+
+
+def test_a_disk_that_takes_no_more_stops_the_study_and_it_resumes(data, out):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    command = [data, "--out", out, *TINY, "--strategies", "published"]
+    assert "the same command resumes" in run(*command, status=1, preexec_fn=limit_files)[1]
+    run(*command)
+    assert table(out, "trials")["status"].to_list() == ["completed"] * 4

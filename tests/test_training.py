@@ -1,0 +1,175 @@
+"""The training path against stock Keras."""
+
+import random
+from dataclasses import replace
+
+import keras
+import numpy as np
+import pytest
+
+from nas1d.bench.data.dataset import make_dataset
+from nas1d.bench.data.search_rows import Scaling, SearchRows
+from nas1d.bench.data.splits import make_split
+from nas1d.bench.training import dropout
+from nas1d.bench.training.checkpoint import Checkpoint
+from nas1d.bench.training.learner import FoldData, Learner, initial_state
+from nas1d.bench.training.loop import Rules, train_trial
+from nas1d.bench.training.model import build_model
+from nas1d.bench.training.weights import stock_arrays
+from nas1d.strategies.search import Trial
+from nas1d.strategies.spaces.blueprint import Shape
+from nas1d.strategies.spaces.paper import PAPER, WINNER
+from support import waves
+
+SMALL = PAPER.with_choices({"filters": [3, 8], "units": [5, 16], "dropout": [0, 0.3], "batch_size": [24]})
+CASES = 24
+
+
+def rows_of(length=32, channels=1):
+    arrays = waves(length=length * channels)
+    dataset = make_dataset("waves", arrays["x"].reshape(-1, length, channels), arrays["y"])
+    return SearchRows.of(dataset, make_split(dataset, "row", 0))
+
+
+def case(seed):
+    rng = random.Random(seed)
+    return SMALL.sample(rng), rng.choice([1, 2, 7, 50, 131, 200]), rng.choice([1, 3])
+
+
+def stock_optimizer(recipe):
+    options = {"momentum": recipe.momentum} if recipe.momentum else {}
+    return keras.optimizers.get(
+        {"class_name": recipe.optimizer, "config": {"learning_rate": recipe.learning_rate, **options}}
+    )
+
+
+def stock_twin(blueprint, rows, state):
+    model = build_model(blueprint, Scaling.fit(rows.x, rows.fold(None)[0]))
+    model.set_weights(stock_arrays(blueprint, state.weights))
+    model.compile(stock_optimizer(blueprint.recipe), "sparse_categorical_crossentropy", run_eagerly=True)
+    return model
+
+
+def impose_masks(model, blueprint, seed, epoch):
+    """Make the stock dropout layers use the masks of an epoch's first step."""
+    pools = dropout.mask_pools(blueprint, seed)
+    layers = [layer for layer in model.layers if isinstance(layer, keras.layers.Dropout)]
+    for layer, pool, start in zip(layers, pools, dropout.mask_starts(seed, epoch, 1, len(pools))[0], strict=True):
+        kept = (pool[start:] > 0).astype(np.float32) / (1 - layer.rate)
+        layer.call = lambda x, training=False, kept=kept: (
+            x * kept[: np.prod(x.shape)].reshape(x.shape) if training else x
+        )
+
+
+def test_the_cases_cover_every_option():
+    seen = {(name.rpartition("/")[2], value) for seed in range(CASES) for name, value in case(seed)[0].items()}
+    assert {(p.kind, value) for p in SMALL.parameters if "rate" not in p.kind for value in p.values} <= seen
+
+
+@pytest.mark.parametrize("seed", range(CASES))
+def test_outputs_and_gradients_are_those_of_stock_keras(seed):
+    config, length, channels = case(seed)
+    rows = rows_of(length, channels)
+    blueprint = PAPER.blueprint(config, rows.shape)
+    # One step of plain SGD at rate 1 moves each weight by its gradient.
+    blueprint = replace(blueprint, recipe=replace(blueprint.recipe, optimizer="sgd", learning_rate=1.0, momentum=0.0))
+    state = initial_state(blueprint, seed)
+    learner, model = Learner(blueprint, FoldData(rows, None), state, seed), stock_twin(blueprint, rows, state)
+    assert model.count_params() == blueprint.parameters
+    impose_masks(model, blueprint, seed, epoch=1)
+    batch = np.arange(24 if seed % 2 else 17)
+    [(_, loss)] = learner.train(batch, epoch=1)
+    assert loss == pytest.approx(model.train_on_batch(rows.x[batch], rows.y[batch]), rel=1e-4)
+    before, after = stock_arrays(blueprint, state.weights), stock_arrays(blueprint, learner.weights())
+    for start, ours, theirs in zip(before, after, model.get_weights(), strict=True):
+        np.testing.assert_allclose(ours - start, theirs - start, atol=2e-5 + 2e-3 * np.abs(theirs - start).max())
+    model.set_weights(after)
+    logits = np.concatenate(list(learner.logits(np.arange(60))))
+    np.testing.assert_allclose(keras.ops.softmax(logits), model(rows.x[:60]), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "momentum"), [("adam", 0), ("adagrad", 0), ("rmsprop", 0), ("rmsprop", 0.9), ("sgd", 0), ("sgd", 0.9)]
+)
+def test_updates_are_those_of_keras_optimizers(optimizer, momentum):
+    choices = {"optimizer": [optimizer], "momentum": [momentum], "conv_layers": [1], "dense_layers": [0]}
+    config = SMALL.with_choices(choices | {"dropout": [0], "normalization": ["none"]}).sample(random.Random(0))
+    rows = rows_of()
+    blueprint = PAPER.blueprint(config, rows.shape)
+    state = initial_state(blueprint, 1)
+    learner, model = Learner(blueprint, FoldData(rows, None), state, 1), stock_twin(blueprint, rows, state)
+    list(learner.train(np.arange(130), epoch=1))
+    model.fit(rows.x[:130], rows.y[:130], batch_size=24, shuffle=False, verbose=0)
+    for ours, theirs in zip(stock_arrays(blueprint, learner.weights()), model.get_weights(), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_the_winner_builds_with_the_papers_sizes():
+    model = build_model(PAPER.blueprint(WINNER, Shape(300, 1, 3)), Scaling(np.ones(1), np.zeros(1)))
+    assert model.count_params() == 1_239_227
+    assert [layer.output.shape[1] for layer in model.layers if isinstance(layer, keras.layers.Flatten)] == [38_400]
+
+
+def test_dropout_masks_have_the_right_rate_and_are_unrelated_between_steps_units_and_rows():
+    blueprint = PAPER.blueprint(WINNER | {"training/batch_size": 8}, Shape(10, 1, 3))
+    pools, steps = dropout.mask_pools(blueprint, 1), 400
+    starts = dropout.mask_starts(1, 1, steps, len(pools))
+    assert (starts != dropout.mask_starts(1, 2, steps, len(pools))).mean() > 0.99
+    for block, pool, offsets in zip(blueprint.blocks, pools, starts.T, strict=False):
+        kept = np.array([pool[start : start + 8 * block.out_size] > 0 for start in offsets]).reshape(steps, 8, -1)
+        rate = block.dropout
+        assert 1 - kept.mean() == pytest.approx(rate, abs=0.005)
+        assert kept.mean(axis=0).std() == pytest.approx(np.sqrt(rate * (1 - rate) / steps), rel=0.15)
+        for axis in range(3):
+            assert abs(np.corrcoef(kept.ravel(), np.roll(kept, 1, axis).ravel())[0, 1]) < 0.015
+
+
+class Watcher:
+    def __init__(self, stop_after=float("inf")):
+        self.batches_left = stop_after
+
+    def batch_done(self, rows_trained):
+        self.batches_left -= rows_trained > 0
+        return self.batches_left <= 0
+
+    def epoch_done(self, epoch):
+        pass
+
+
+def train(epochs, start=0, parent=None, patience=100, watcher=None):
+    choices = {
+        "optimizer": ["adam"],
+        "learning_rate": [0.01],
+        "normalization": ["batch"],
+        "dropout": [0.3],
+        "conv_layers": [2],
+    }
+    config, rows = SMALL.with_choices(choices).sample(random.Random(0)), rows_of()
+    trial = Trial(0, config, start, epochs, epochs, seed=5, fold=None, parent=None, adaptive=False)
+    rules = Rules("accuracy", patience, order_seed=0)
+    return train_trial(
+        trial, PAPER.blueprint(config, rows.shape), FoldData(rows, None), rules, parent, watcher or Watcher()
+    )
+
+
+def test_a_promoted_trial_goes_on_exactly_as_an_unbroken_one(tmp_path):
+    whole, whole_checkpoint = train(6)
+    train(2)[1].save(tmp_path / "parent.npz")
+    promoted, checkpoint = train(6, start=2, parent=Checkpoint.load(tmp_path / "parent.npz"))
+    assert [epoch[:4] for epoch in promoted.curve] == [epoch[:4] for epoch in whole.curve[2:]]
+    assert (checkpoint.state.weights.trained == whole_checkpoint.state.weights.trained).all()
+
+
+def test_early_stopping_keeps_the_best_epoch():
+    result, checkpoint = train(500, patience=3)
+    best = max(result.curve, key=lambda epoch: (epoch.val_score, -epoch.val_loss))
+    assert (result.status, result.best_epoch, result.score) == ("completed", best.epoch, best.val_score)
+    assert len(result.curve) == best.epoch + 3
+    assert (checkpoint.best.weights.trained == train(best.epoch)[1].state.weights.trained).all()
+
+
+@pytest.mark.parametrize(("batches", "epochs"), [(2, 1), (17, 2)])
+def test_a_trial_stopped_mid_epoch_still_has_a_model(batches, epochs):
+    result, checkpoint = train(500, watcher=Watcher(stop_after=batches))
+    assert (result.status, len(result.curve), checkpoint.state.steps) == ("stopped", epochs, batches)
+    assert result.score is not None
