@@ -8,12 +8,14 @@ from pathlib import Path
 from nas1d.harness.errors import HaltError, Interrupted
 from nas1d.harness.launcher import start_launcher
 from nas1d.harness.presets import PRESETS
-from nas1d.harness.settings import OPTIONS, flag, resolve_settings
+from nas1d.harness.settings import OPTIONS, PRECISIONS, flag, resolve_settings
 from nas1d.harness.signals import signals_raise
+from nas1d.harness.values import whole
 from nas1d.strategies.errors import InputError
 from nas1d.tui.text import printable, say
 
 _BUILT_IN_DATA = "synthetic-ecg"
+_SIDES = [f"{name}-{precision}" for name in ("kerastuner", "expert", "ours") for precision in PRECISIONS]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -70,6 +72,29 @@ def _parser() -> argparse.ArgumentParser:
     check.set_defaults(command=_check_strategy)
     check.add_argument("strategies", metavar="A,B", help="package.module:Class, a built-in name, or a label")
     check.add_argument("--config", type=Path, metavar="FILE.toml", help="the file that defines labels and options")
+
+    about = "Time the same training here, in KerasTuner and in stock Keras, on the CPU."
+    speed = commands.add_parser("speed", help=about, description=about, allow_abbrev=False)
+    speed.set_defaults(command=_speed)
+    speed.add_argument(
+        "data", metavar="DATA", help=f"an .npz file, {_BUILT_IN_DATA}, synthetic-small or synthetic-long"
+    )
+    speed.add_argument(
+        "--sides",
+        nargs="+",
+        default=[],
+        choices=_SIDES,
+        metavar="SIDE",
+        help=f"of {', '.join(_SIDES)} (the float32 ones, and ours at its default)",
+    )
+    speed.add_argument("--winner-only", action="store_true", help="make every network the paper's winner")
+    for name, least, default, text in (
+        ("seed", 0, 0, "draws the networks"),
+        ("networks", 1, 24, "to train"),
+        ("epochs", 2, 3, "for each"),
+        ("rounds", 1, 3, "of all the sides"),
+    ):
+        speed.add_argument(f"--{name}", type=whole(least), default=default, metavar="N", help=f"{text} ({default})")
     return parser
 
 
@@ -83,6 +108,20 @@ def _run(parsed: argparse.Namespace) -> int:
         folder, all_well = run_study(parsed.data or [_BUILT_IN_DATA], parsed.out, preset, settings, launcher)
     print(printable(summarise(folder)))
     return 0 if all_well else 1
+
+
+def _speed(parsed: argparse.Namespace) -> int:
+    from nas1d.harness.speed.comparison import compare_speed
+
+    sides = list(dict.fromkeys(parsed.sides))
+    print(
+        printable(
+            compare_speed(
+                parsed.data, sides, parsed.seed, parsed.networks, parsed.winner_only, parsed.epochs, parsed.rounds
+            )
+        )
+    )
+    return 0
 
 
 def _check_strategy(parsed: argparse.Namespace) -> int:

@@ -5,15 +5,15 @@ from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
-from nas1d.bench.data.dataset import PARTS, Dataset
+from nas1d.bench.data.dataset import Dataset
 from nas1d.bench.data.loading import load_datasets
 from nas1d.bench.data.search_rows import SearchRows
-from nas1d.bench.data.splits import Split, absent_classes, make_split, split_unit
+from nas1d.bench.data.splits import Split, make_split, split_unit
 from nas1d.bench.results.data_tables import keep_samples, keep_split
 from nas1d.bench.results.folder import ResultsFolder, RunKey
 from nas1d.bench.results.tables import Table
 from nas1d.harness.devices import Machine, find_machine
-from nas1d.harness.errors import Interrupted
+from nas1d.harness.errors import HaltError, Interrupted
 from nas1d.harness.job import Job
 from nas1d.harness.launcher import Launcher
 from nas1d.harness.settings import Settings
@@ -31,6 +31,7 @@ from nas1d.harness.supervisor import Supervisor
 from nas1d.strategies.context import Caps
 from nas1d.strategies.errors import InputError
 from nas1d.strategies.seeds import derive_seed
+from nas1d.tui.introduction import describe_data
 from nas1d.tui.progress import Progress
 from nas1d.tui.text import clock, counted, say
 
@@ -40,7 +41,11 @@ def run_study(
 ) -> tuple[ResultsFolder, bool]:
     """Returns the results folder, and whether no run of this command's plan failed or was killed."""
     datasets = load_datasets(sources)
-    folder = ResultsFolder(out or Path("results", "-".join([*(dataset.name for dataset in datasets[:3]), preset])))
+    if out and not str(out).isprintable():
+        raise InputError(f"--out {out}: the name must be printable text")
+    folder = ResultsFolder(
+        out.expanduser() if out else Path("results", "-".join([*(dataset.name for dataset in datasets[:3]), preset]))
+    )
     coordinator = _Coordinator(folder, settings, datasets, find_machine(settings.gpus), launcher)
     with study_lock(folder):
         return folder, coordinator.run()
@@ -111,6 +116,8 @@ class _Coordinator:
                 )
                 ended[key.run_id] = supervisor.supervise()
                 progress.ended(key, ended[key.run_id])
+                if supervisor.only_crashed:
+                    raise HaltError(f"every trial of {key.run_id} crashed, as later runs would; see {job.folder.log}")
         return all(ended[key.run_id]["status"] in ("completed", "stopped_at_budget") for key in plan)
 
     def _make_split(self, dataset: Dataset, repeat: int) -> Split:
@@ -138,16 +145,9 @@ class _Coordinator:
     def _introduce(self, planned: int, ended: int) -> None:
         settings = self._settings
         for name, dataset in self._datasets.items():
-            split, shape = self._kept_split(dataset, 0), dataset.shape
+            split = self._kept_split(dataset, 0)
             keep_samples(self._folder, dataset, split)
-            sizes = ", ".join(f"{len(split.rows(part)):,} {part}" for part in PARTS)
-            say(
-                f"{name}{' (SYNTHETIC data)' if dataset.synthetic else ''}: {len(dataset.y):,} rows of "
-                f"{counted(shape.length, 'sample')} x {counted(shape.channels, 'channel')}, {shape.outputs} classes; "
-                f"split by {self._split_by[name]} into {sizes}"
-            )
-            for part, classes in absent_classes(dataset, split).items():
-                say(f"{name}: the {part} part has no row of class {', '.join(classes)}")
+            say("\n".join(describe_data(dataset, split, self._split_by[name])))
         say(
             f"{counted(planned, 'run')} of {settings.trials or 'unlimited'} trials, "
             f"up to {counted(settings.epochs, 'epoch')} each, "

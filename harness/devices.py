@@ -16,7 +16,7 @@ from nas1d.strategies.errors import InputError
 
 CPU = "cpu"
 _CGROUP = Path("/sys/fs/cgroup")
-_USUAL_MEMORY_CAP = 4 * 2**30
+USUAL_MEMORY_CAP = 4 * 2**30
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class Machine:
     cores: int
     memory_bytes: int
     gpus: tuple[Gpu, ...]
+    has_bfloat16: bool
 
     def __str__(self) -> str:
         return "; ".join([f"{self.cores} cores of {self.processor}", *(gpu.name for gpu in self.gpus)])
@@ -51,6 +52,11 @@ class Machine:
     @property
     def environment(self) -> dict[str, str]:
         return {"CUDA_VISIBLE_DEVICES": ",".join(gpu.uuid for gpu in self.gpus) or "-1"}
+
+    @property
+    def best_precision(self) -> str:
+        """bfloat16 is known to pay only in TensorFlow's kernels for CPUs that have it."""
+        return "bfloat16" if self.has_bfloat16 and not self.gpus and backend_name() == "tensorflow" else "float32"
 
     def seats(self, trainers: int | None) -> tuple[Seat, ...]:
         devices = [gpu.uuid for gpu in self.gpus] or [CPU]
@@ -61,7 +67,11 @@ class Machine:
         """A cap that fits every seat, with half left for the data and the libraries."""
         sizes = {gpu.uuid: gpu.memory_bytes for gpu in self.gpus} | {CPU: self.memory_bytes}
         sharing = Counter(seat.device for seat in self.seats(trainers))
-        return min(_USUAL_MEMORY_CAP, *(sizes[device] // (2 * count) for device, count in sharing.items()))
+        return min(USUAL_MEMORY_CAP, *(sizes[device] // (2 * count) for device, count in sharing.items()))
+
+
+def backend_name() -> str:
+    return os.environ.get("KERAS_BACKEND") or "tensorflow"
 
 
 def find_machine(gpu_numbers: tuple[int, ...] | None) -> Machine:
@@ -71,12 +81,17 @@ def find_machine(gpu_numbers: tuple[int, ...] | None) -> Machine:
         if max(gpu_numbers) >= len(gpus):
             raise InputError(f"--gpus asks for GPU {max(gpu_numbers)}, but {len(gpus)} are visible (they count from 0)")
         gpus = [gpus[number] for number in gpu_numbers]
-    model = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    about = Path("/proc/cpuinfo").read_text()
+    model = re.search(r"^model name\s*: (.+)", about, re.MULTILINE)
     cores, memory = len(os.sched_getaffinity(0)), psutil.virtual_memory().total
     if quota := _cgroup_limit("cpu.max"):
         cores = min(cores, math.ceil(quota[0] / quota[1]))
     return Machine(
-        model[1] if model else platform.machine(), cores, min([memory, *_cgroup_limit("memory.max")]), tuple(gpus)
+        model[1] if model else platform.machine(),
+        cores,
+        min([memory, *_cgroup_limit("memory.max")]),
+        tuple(gpus),
+        "avx512_bf16" in about,
     )
 
 

@@ -38,6 +38,10 @@ class Job:
     def seats(self) -> tuple[Seat, ...]:
         return self.machine.seats(self.settings.trainers)
 
+    @property
+    def precision(self) -> str:
+        return self.machine.best_precision if self.settings.precision == "auto" else self.settings.precision
+
     def blueprint(self, config: Config) -> Blueprint:
         return SPACES[self.settings.space].blueprint(config, self.shape)
 

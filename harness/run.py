@@ -25,7 +25,7 @@ _POLL_SECONDS = 0.1
 _MACHINE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS, errno.ENOMEM, errno.EAGAIN)
 # Saving and scoring the final model takes a fixed time, and for each row a share of the time to train on it.
 _FINISHING_SECONDS = 1.5
-_SCORING_SHARE = 1.0
+_SCORING_SHARE = 0.8
 
 
 def run_search(job: Job, rows: SearchRows, rows_to_score: int, origin: float) -> Ended:

@@ -16,6 +16,7 @@ from nas1d.strategies.errors import InputError
 from nas1d.strategies.spaces import SPACES
 from nas1d.strategies.spaces.space import Space
 
+PRECISIONS = ("float32", "bfloat16")
 _LIMIT_OVER_BUDGET = 4 / 3
 
 
@@ -81,6 +82,14 @@ class Settings:
         default=False, metadata=_setting(values.switch, None, "make a split for each repeat, shared by the strategies")
     )
     seed: int = field(default=0, metadata=_setting(values.whole(0), "N", "seed of the searches and of training (0)"))
+    precision: str = field(
+        default="auto",
+        metadata=_setting(
+            values.one_of(("auto", *PRECISIONS)),
+            "NAME",
+            "of training's large products: float32, bfloat16, or auto (bfloat16 on a CPU that has it)",
+        ),
+    )
     gpus: tuple[int, ...] | None = field(
         default=None, metadata=_setting(values.gpu_list, "all|none|0,1", "the GPUs to use (all)", free=True)
     )
@@ -119,7 +128,7 @@ def resolve_settings(preset: str | None, config: Path | None, flags: Mapping[str
                 parse = partial(parse, defined=chosen.get(name, ()))
             parsed = _parse(title(name), parse, value)
             chosen[name] = chosen.get(name, {}) | parsed if name == "choices" else parsed
-    if chosen["trials"] is None and not chosen.keys() & {"budget", "total_epochs"}:
+    if chosen["trials"] is None and not chosen.keys() & {"budget", "limit", "total_epochs"}:
         raise InputError("--trials unlimited needs --budget or --total-epochs")
     # A limit alone moves the budget with it.
     usual_budget = min(Settings.budget, chosen.get("limit", float("inf")) / _LIMIT_OVER_BUDGET)
@@ -129,7 +138,9 @@ def resolve_settings(preset: str | None, config: Path | None, flags: Mapping[str
     if chosen["limit"] < chosen["budget"]:
         raise InputError("--limit must not be shorter than --budget")
     settings = Settings(**chosen)
-    settings.search_space()  # checks the choices
+    usable = {key for parameter in settings.search_space().parameters for key in (parameter.name, parameter.kind)}
+    if idle := sorted(values.choice_table(file.get("choices", {})).keys() - usable):
+        raise InputError(f"{config}: choices: {idle[0]} would have no effect, given the layer counts and optimizers")
     return preset, settings
 
 

@@ -1,7 +1,6 @@
 """`study.json`: what a study is, and whether a command may go on with it."""
 
 import json
-import os
 import platform
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -16,7 +15,7 @@ from nas1d.bench.data.dataset import Dataset
 from nas1d.bench.results.files import LockedError, locked, write_json
 from nas1d.bench.results.folder import FORMAT_VERSION, PRODUCT, ResultsFolder
 from nas1d.bench.results.tables import create_tables
-from nas1d.harness.devices import Machine
+from nas1d.harness.devices import Machine, backend_name
 from nas1d.harness.settings import Settings
 from nas1d.strategies.context import Caps
 from nas1d.strategies.errors import InputError
@@ -41,6 +40,9 @@ def existing_study(folder: ResultsFolder) -> Study | None:
 
 def check_same_study(study: Study, folder: ResultsFolder, settings: Settings, datasets: Sequence[Dataset]) -> None:
     ours = json.loads(json.dumps(settings.fixed()))
+    # Naming the split that the study took by default changes nothing.
+    if {entry["split_by"] for entry in study["datasets"]} == {settings.split}:
+        del ours["split"]
     changes = [
         f"{name} is {json.dumps(study['settings'].get(name))} there and {json.dumps(value)} here"
         for name, value in ours.items()
@@ -73,7 +75,7 @@ def new_study(
         "environment": {
             "python": platform.python_version(),
             "platform": platform.platform(),
-            "backend": os.environ.get("KERAS_BACKEND", "tensorflow"),
+            "backend": backend_name(),
             "libraries": installed,
             "machine": asdict(machine),
         },

@@ -47,7 +47,7 @@ class Supervisor:
     def supervise(self) -> dict[str, Any]:
         """Start or resume the run, and return its row of `runs`. Raises Interrupted or HaltError if it can resume."""
         folder = self._job.folder
-        folder.scratch.mkdir(parents=True, exist_ok=True)
+        folder.predictions(0).parent.mkdir(parents=True, exist_ok=True)
         with locked(folder.lock):
             try:
                 ended = self._journal.ended or self._search()
@@ -69,6 +69,10 @@ class Supervisor:
             if not (isinstance(model, str) and self._journal.final):
                 shutil.rmtree(folder.scratch)
             return row
+
+    @property
+    def only_crashed(self) -> bool:
+        return {event.result.status for event in self._journal.told} == {"crashed"}
 
     def _elapsed(self) -> float:
         return time.monotonic() - self._origin
@@ -105,10 +109,14 @@ class Supervisor:
             environment=job.machine.environment,
         )
         del rows
+        answer = None
         try:
             answer = self._watch(child)
         finally:
             code = child.end()
+            if isinstance(answer, Ended):
+                # The search goes on, and keeps its budget, while Ctrl-Z holds the coordinator.
+                self._origin = time.monotonic() - answer.elapsed_s
             self._journal.drop_torn_line()
             write_heartbeat(job.folder, self._elapsed())
             self._recorder.flush()
@@ -202,7 +210,7 @@ class Supervisor:
             "train_score": scores["train"],
             "val_score": scores["validation"],
             "test_score": scores["test"],
-            "precision": "float32",
+            "precision": job.precision,
             "trainers": len(job.seats),
             "hardware": str(job.machine),
         }

@@ -16,6 +16,20 @@ def sample_seconds(age_s: float) -> float:
     return min(max(age_s / 10, 1.0), 5.0)
 
 
+def family_usage(pid: int) -> tuple[float, int]:
+    """The CPU seconds and the bytes of a process and its descendants."""
+    cpu_s, memory = 0.0, 0
+    with contextlib.suppress(psutil.Error):
+        head = psutil.Process(pid)
+        for process in (head, *head.children(recursive=True)):
+            with contextlib.suppress(psutil.Error):
+                # A reaped trainer's time lives on in its parent's count for its children.
+                cpu_s += sum(process.cpu_times()[:4])
+                # Forked processes share most pages, which a sum of resident sizes would count over and over.
+                memory += process.memory_full_info().pss
+    return cpu_s, memory
+
+
 class Telemetry:
     """The CPU's figures are those of the run's own processes; a GPU's are the whole card's."""
 
@@ -28,15 +42,7 @@ class Telemetry:
         return [moment | row for row in (self._cpu(elapsed_s), *(_gpu(gpu.uuid) for gpu in self._machine.gpus))]
 
     def _cpu(self, elapsed_s: float) -> dict[str, Any]:
-        cpu_s, memory = 0.0, 0
-        with contextlib.suppress(psutil.Error):
-            run = psutil.Process(self._pid)
-            for process in (run, *run.children(recursive=True)):
-                with contextlib.suppress(psutil.Error):
-                    # A reaped trainer's time lives on in its parent's count for its children.
-                    cpu_s += sum(process.cpu_times()[:4])
-                    # Forked processes share most pages, which a sum of resident sizes would count over and over.
-                    memory += process.memory_full_info().pss
+        cpu_s, memory = family_usage(self._pid)
         available_s = (elapsed_s - self._last_elapsed_s) * self._machine.cores
         share = (cpu_s - self._last_cpu_s) / available_s
         self._last_elapsed_s, self._last_cpu_s = elapsed_s, cpu_s

@@ -7,14 +7,14 @@ import traceback
 from dataclasses import replace
 from multiprocessing.connection import Connection
 
+import keras
 import numpy as np
-from keras import ops
 
 from nas1d.bench.data.search_rows import SearchRows
 from nas1d.bench.results.files import written_whole
 from nas1d.bench.training.backend import backend
 from nas1d.bench.training.checkpoint import Checkpoint
-from nas1d.bench.training.learner import FoldData
+from nas1d.bench.training.learner import FoldData, Learner, initial_state
 from nas1d.bench.training.loop import Rules, train_trial
 from nas1d.harness.devices import CPU, Seat
 from nas1d.harness.errors import HaltError
@@ -22,6 +22,8 @@ from nas1d.harness.job import Job
 from nas1d.harness.messages import Alive, Ready
 from nas1d.strategies.protocol import Epoch, Result
 from nas1d.strategies.search import Trial
+from nas1d.strategies.spaces.blueprint import Shape
+from nas1d.strategies.spaces.paper import PAPER, WINNER
 
 _PULSE_SECONDS = 0.1
 
@@ -29,17 +31,27 @@ _PULSE_SECONDS = 0.1
 def take_seat(seat: Seat) -> None:
     """Pin this process to its device. A GPU must do real work, because the libraries fall back to the CPU."""
     os.environ.update(seat.environment)
+    # A user's keras.json may say otherwise.
+    keras.config.set_image_data_format("channels_last")
+    keras.config.set_floatx("float32")
+    keras.config.set_dtype_policy("float32")
     try:
         gpus = backend.start(seat.threads)
         if seat.device != CPU:
             if gpus != 1:
                 raise RuntimeError("the training library does not see it; install the gpu extra and check the driver")
-            x = ops.ones((2, 1, 16, 4))
-            kernel = ops.ones((1, 3, 4, 4))
-            np.asarray(backend.with_gradient(lambda kernel: (ops.sum(ops.conv(x, kernel)), None), kernel)[2])
+            _train_one_step()
     except Exception as error:
         remedy = "" if seat.device == CPU else "; --gpus none trains on the CPU"
         raise HaltError(f"cannot train on {seat.device}: {error}{remedy}") from error
+
+
+def _train_one_step() -> None:
+    """On the paper's winner, which has every kind of kernel that needs the card's libraries."""
+    shape, rows = Shape(length=8, channels=1, outputs=2), np.arange(2)
+    data = FoldData(SearchRows(np.ones((2, 8, 1), np.float32), rows, shape, rows < 0, rows), None)
+    blueprint = PAPER.blueprint(WINNER, shape)
+    list(Learner(blueprint, data, initial_state(blueprint, 1), 1, "float32").train(rows, epoch=1))
 
 
 def serve_trials(job: Job, rows: SearchRows, connection: Connection) -> None:
@@ -60,7 +72,7 @@ def serve_trials(job: Job, rows: SearchRows, connection: Connection) -> None:
 class _Trainer:
     def __init__(self, job: Job, rows: SearchRows, connection: Connection) -> None:
         self._job, self._rows, self._connection = job, rows, connection
-        self._rules = Rules(job.settings.metric, job.settings.patience, job.settings.seed)
+        self._rules = Rules(job.settings.metric, job.settings.patience, job.settings.seed, job.precision)
         self._data: FoldData | None = None
 
     def train(self, trial: Trial) -> Result:

@@ -9,13 +9,14 @@ _NUMBER = r"[0-9]{1,12}(?:\.[0-9]+)?"
 
 
 def whole(least: int, most: int = 10**15) -> Callable[[object], int]:
-    def parse(value: object) -> int:
-        text = str(value).strip().replace("_", "")
+    def whole_number(value: object) -> int:
+        # TOML reads 1e6 as a float.
+        text = str(int(value) if isinstance(value, float) and value.is_integer() else value).strip().replace("_", "")
         if not re.fullmatch(r"[0-9]{1,20}", text) or not least <= int(text) <= most:
             raise ValueError(f"expected a whole number from {least} to {most:,}")
         return int(text)
 
-    return parse
+    return whole_number
 
 
 def trial_count(value: object) -> int | None:

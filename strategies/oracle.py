@@ -38,6 +38,9 @@ class QuietOracle(keras_tuner.Oracle):  # type: ignore[misc]
     def _random_values(self) -> Config | None:
         return self.draw()
 
+    def _check_consecutive_failures(self) -> None:
+        """None is ever reported, and the check walks every trial."""
+
     def save(self) -> None:
         """The run's journal is the only record."""
 

@@ -48,11 +48,16 @@ def load_with_digest(name: str) -> tuple[type[Strategy], str | None]:
         return found, None
     package = name.partition(":")[0].partition(".")[0]
     libraries = [sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")]
-    digest = hashlib.sha256()
-    for module in sorted(sys.modules.keys() - before):
-        file, top = (getattr(sys.modules[module], "__file__", None), module.partition(".")[0])
+    files: set[Path] = set()
+    for module in sys.modules.keys() - before:
+        file, top = getattr(sys.modules[module], "__file__", None), module.partition(".")[0]
         if file and top != "nas1d" and (top == package or not any(map(Path(file).is_relative_to, libraries))):
-            digest.update(Path(file).read_bytes())
+            files.add(Path(file))
+    if package != "nas1d":
+        # A package may import more of itself as it runs.
+        for folder in getattr(sys.modules[package], "__path__", ()):
+            files.update(Path(folder).rglob("*.py"))
+    digest = hashlib.sha256(b"".join(sorted(hashlib.sha256(path.read_bytes()).digest() for path in files)))
     return found, digest.hexdigest()
 
 

@@ -125,10 +125,14 @@ class Search:
     def _resolve(self, request: Request, left: Budget) -> Trial:
         number, config = len(self.trials), dict(request.config)
         if self.strategy.bound_to_space:
+            if unknown := config.keys() - {parameter.name for parameter in self.context.space.parameters}:
+                raise ProtocolError(f"the space has no parameter {min(unknown)!r}")
             try:
                 config = self.context.space.active(config)
             except ValueError as error:
                 raise ProtocolError(f"the request is outside the space: {error}") from error
+        if request.seed is not None and not 0 <= request.seed < 2**63:
+            raise ProtocolError(f"a seed must be from 0 to 2**63 - 1, not {request.seed}")
         if request.fold not in (None, ALL_ROWS, *self.context.validation_labels):
             raise ProtocolError(f"there is no fold {request.fold}")
         schedule = self.context.epochs if request.schedule is None else int(request.schedule)

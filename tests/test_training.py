@@ -14,7 +14,7 @@ from nas1d.bench.training import dropout
 from nas1d.bench.training.checkpoint import Checkpoint
 from nas1d.bench.training.learner import FoldData, Learner, initial_state
 from nas1d.bench.training.loop import Rules, train_trial
-from nas1d.bench.training.model import build_model
+from nas1d.bench.training.model import build_model, stock_optimizer
 from nas1d.bench.training.weights import stock_arrays
 from nas1d.strategies.search import Trial
 from nas1d.strategies.spaces.blueprint import Shape
@@ -33,14 +33,7 @@ def rows_of(length=32, channels=1):
 
 def case(seed):
     rng = random.Random(seed)
-    return SMALL.sample(rng), rng.choice([1, 2, 7, 50, 131, 200]), rng.choice([1, 3])
-
-
-def stock_optimizer(recipe):
-    options = {"momentum": recipe.momentum} if recipe.momentum else {}
-    return keras.optimizers.get(
-        {"class_name": recipe.optimizer, "config": {"learning_rate": recipe.learning_rate, **options}}
-    )
+    return SMALL.sample(rng), rng.choice([1, 2, 3, 7, 50, 131, 200]), rng.choice([1, 3])
 
 
 def stock_twin(blueprint, rows, state):
@@ -74,7 +67,10 @@ def test_outputs_and_gradients_are_those_of_stock_keras(seed):
     # One step of plain SGD at rate 1 moves each weight by its gradient.
     blueprint = replace(blueprint, recipe=replace(blueprint.recipe, optimizer="sgd", learning_rate=1.0, momentum=0.0))
     state = initial_state(blueprint, seed)
-    learner, model = Learner(blueprint, FoldData(rows, None), state, seed), stock_twin(blueprint, rows, state)
+    learner, model = (
+        Learner(blueprint, FoldData(rows, None), state, seed, "float32"),
+        stock_twin(blueprint, rows, state),
+    )
     assert model.count_params() == blueprint.parameters
     impose_masks(model, blueprint, seed, epoch=1)
     batch = np.arange(24 if seed % 2 else 17)
@@ -97,7 +93,7 @@ def test_updates_are_those_of_keras_optimizers(optimizer, momentum):
     rows = rows_of()
     blueprint = PAPER.blueprint(config, rows.shape)
     state = initial_state(blueprint, 1)
-    learner, model = Learner(blueprint, FoldData(rows, None), state, 1), stock_twin(blueprint, rows, state)
+    learner, model = Learner(blueprint, FoldData(rows, None), state, 1, "float32"), stock_twin(blueprint, rows, state)
     list(learner.train(np.arange(130), epoch=1))
     model.fit(rows.x[:130], rows.y[:130], batch_size=24, shuffle=False, verbose=0)
     for ours, theirs in zip(stock_arrays(blueprint, learner.weights()), model.get_weights(), strict=True):
@@ -146,7 +142,7 @@ def train(epochs, start=0, parent=None, patience=100, watcher=None):
     }
     config, rows = SMALL.with_choices(choices).sample(random.Random(0)), rows_of()
     trial = Trial(0, config, start, epochs, epochs, seed=5, fold=None, parent=None, adaptive=False)
-    rules = Rules("accuracy", patience, order_seed=0)
+    rules = Rules("accuracy", patience, order_seed=0, precision="float32")
     return train_trial(
         trial, PAPER.blueprint(config, rows.shape), FoldData(rows, None), rules, parent, watcher or Watcher()
     )

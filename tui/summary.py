@@ -10,7 +10,7 @@ from nas1d.bench.analysis.summary import SCORE_COLUMNS, cost_summary, majority_s
 from nas1d.bench.data.dataset import PARTS
 from nas1d.bench.results.folder import ResultsFolder
 from nas1d.bench.results.tables import Table
-from nas1d.tui.text import clock, counted, score, table
+from nas1d.tui.text import clock, counted, score, table, titled
 
 _FIGURES = {"best": "best", "worst": "worst", "mean": "mean", "std": "std dev"}
 
@@ -24,6 +24,8 @@ def summarise(folder: ResultsFolder) -> str:
         own = pl.col("dataset") == dataset["name"]
         if len(runs.filter(own)):
             sections += _sections(folder, dataset, runs.filter(own), splits.filter(own))
+    if late := (runs["wall_s"] > study["settings"]["budget"]).sum():
+        sections.append(f"{counted(int(late), 'run')} took longer than the budget; wall_s in the runs table has each.")
     return "\n\n".join(sections)
 
 
@@ -31,7 +33,7 @@ def _sections(
     folder: ResultsFolder, dataset: dict[str, Any], runs: pl.DataFrame, splits: pl.DataFrame
 ) -> Iterator[str]:
     metric = runs["metric"][0]
-    name = dataset["name"] + (" (SYNTHETIC data)" if dataset["synthetic"] else "")
+    name = titled(dataset["name"], dataset["synthetic"])
     yield f"{name}: {metric} of each run's best model, split by {dataset['split_by']}"
     majority = ["majority class", "", *map(score, majority_scores(splits, metric).values())]
     yield table([["strategy", "", *PARTS], *_score_rows(runs), majority], labels=2)
@@ -66,8 +68,8 @@ def _notes(folder: ResultsFolder, dataset: dict[str, Any], runs: pl.DataFrame) -
         yield f"{run['run_id']}: {run['status'].replace('_', ' ')} ({run['reason']}). {counts}."
     if dataset["split_by"] == "row" and dataset["groups"]:
         yield "Split by row: one subject's rows lie in several parts, so these scores may not hold for new subjects."
-    if runs.select("hardware", "trainers").n_unique() > 1:
-        yield "The runs used different hardware or numbers of trainers, so their times do not compare."
+    if runs.select("hardware", "trainers", "precision").n_unique() > 1:
+        yield "The runs used different hardware, precisions or numbers of trainers, so their times do not compare."
     scored = runs.drop_nulls("val_score").sort("val_score", descending=True, maintain_order=True)
     for best in scored.head(1).iter_rows(named=True):
         yield (

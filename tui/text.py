@@ -21,6 +21,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def titled(dataset: str, synthetic: bool) -> str:
+    return f"{dataset} (SYNTHETIC data)" if synthetic else dataset
+
+
 def printable(text: str) -> str:
     """Users' text, with nothing in it that a terminal would obey."""
     return "".join(letter if letter.isprintable() or letter == "\n" else repr(letter)[1:-1] for letter in text)

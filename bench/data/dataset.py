@@ -30,6 +30,7 @@ class Dataset:
     records: Texts | None = None
     given_split: Texts | None = None
     synthetic: bool = False
+    unused: tuple[str, ...] = ()  # what else the file held
 
     @property
     def shape(self) -> Shape:
@@ -93,9 +94,12 @@ def _column(name: str, values: NDArray[Any], rows: int) -> NDArray[Any]:
         raise InputError(f"{name} must have one value for each of the {rows:,} rows of x; its shape is {values.shape}")
     column = values.reshape(rows)
     if column.dtype.kind in "SU":
-        column = np.strings.strip(np.strings.decode(column, "utf-8") if column.dtype.kind == "S" else column)
-        # "nan" and its kin are what `astype(str)` makes of an empty cell.
-        missing = np.isin(column, ["", "nan", "NaN", "<NA>"])
+        try:
+            column = np.strings.strip(np.strings.decode(column, "utf-8") if column.dtype.kind == "S" else column)
+        except UnicodeDecodeError as error:
+            raise InputError(f"{name} holds bytes that are not UTF-8; save it as text") from error
+        # "nan" and its kin are what `astype(str)` makes of an empty cell. "None" can be a class.
+        missing = np.isin(column, ["", "nan", "NaN", "<NA>"]) | ((column == "None") & (name != "y"))
     elif column.dtype.kind in "biuf":
         missing = ~np.isfinite(column)
     else:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
@@ -30,6 +31,7 @@ def load_dataset(source: str) -> Dataset:
             raise InputError("only .npz files can be read; make one with numpy.savez(file, x=signals, y=labels)")
         # The name goes into file names, and pandas passes over files that start with an underscore.
         name = re.sub(r"[^\w-]+", "-", path.stem).strip("_-")[:40] or "data"
-        return make_dataset(name, **read_npz(path), synthetic=False)
+        arrays, unused = read_npz(path)
+        return replace(make_dataset(name, **arrays, synthetic=False), unused=unused)
     except (InputError, OSError) as error:
         raise InputError(f"{source}: {error}") from error

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,9 +68,18 @@ def absent_classes(dataset: Dataset, split: Split) -> dict[str, list[str]]:
     return {part: [dataset.classes[index] for index in indices] for part, indices in absent.items() if len(indices)}
 
 
-def _refuse_shared(name: str, unit: str, keys: Texts, parts: Texts) -> None:
+def copies_across_parts(dataset: Dataset, split: Split) -> int:
+    """How many different rows occur in more than one part."""
+    return len(_shared(_inseparable(dataset, None), split.parts))
+
+
+def _shared(keys: NDArray[Any], parts: Texts) -> NDArray[Any]:
     present, counts = np.unique(np.concatenate([np.unique(keys[parts == part]) for part in PARTS]), return_counts=True)
-    if len(shared := present[counts > 1]):
+    return np.asarray(present[counts > 1])
+
+
+def _refuse_shared(name: str, unit: str, keys: Texts, parts: Texts) -> None:
+    if len(shared := _shared(keys, parts)):
         raise InputError(
             f"{name}: its split array puts {unit} {str(shared[0])!r} ({len(shared)} in all) in more than one part; "
             "mend or remove that array, or accept the overlap with --split row"

@@ -54,7 +54,7 @@ class RunFolder:
         return self.scratch / f"checkpoint-{trial}.npz"
 
     def predictions(self, trial: int) -> Path:
-        return self.scratch / f"predictions-{trial}.npy"
+        return self.scratch / "predictions" / f"{trial}.npy"
 
     def keep_checkpoints(self, trials: set[int]) -> None:
         for path in set(self.scratch.glob("checkpoint-*.npz")) - set(map(self.checkpoint, trials)):

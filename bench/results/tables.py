@@ -48,11 +48,12 @@ class Table:
         return max((int(path.stem.rpartition(".")[2]) for path in self._path.glob(f"{run_id}.*.parquet")), default=0)
 
     def read(self, part: str | None = None) -> pl.DataFrame:
-        source = self._path if part is None else self._file(part)
+        # An absolute path is one that polars cannot take for a URL.
+        files = sorted(self._path.absolute().glob("*.parquet")) if part is None else [self._file(part).absolute()]
         try:
-            return pl.read_parquet(source, glob=False, hive_partitioning=False)
+            return pl.read_parquet(files, glob=False, hive_partitioning=False)
         except pl.exceptions.PolarsError as error:
-            raise InputError(f"cannot read {source}: {error}") from error
+            raise InputError(f"cannot read {self._path}: {error}") from error
 
     def _file(self, part: str) -> Path:
         return self._path / f"{part}.parquet"

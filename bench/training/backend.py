@@ -1,4 +1,4 @@
-"""The few operations that Keras leaves to its backend."""
+"""The backend's part of training: a `Stepper`, and the few operations for which it has faster kernels."""
 
 import keras
 

@@ -8,17 +8,19 @@ from nas1d.strategies.spaces.blueprint import Blueprint
 
 _ALIGNMENT = 16  # values; TensorFlow slices without copying at multiples of 64 bytes
 _STARTS = 2**14
+_PERIOD = 1_048_583  # a longer pool repeats; a prime keeps the repeats out of step with rows and channels
 
 
 def mask_pools(blueprint: Blueprint, seed: int) -> list[Floats]:
     """For each block with dropout, a batch's mask and room to slide it. Kept values are scaled up, as in Keras."""
     rng = np.random.default_rng(derive_seed(seed, "masks"))
-    return [
-        (rng.random(blueprint.recipe.batch_size * block.out_size + _ALIGNMENT * _STARTS, np.float32) >= block.dropout)
-        * np.float32(1 / (1 - block.dropout))
-        for block in blueprint.blocks
-        if block.dropout
-    ]
+    pools = []
+    for block in blueprint.blocks:
+        if block.dropout:
+            size = blueprint.recipe.batch_size * block.out_size + _ALIGNMENT * _STARTS
+            kept = rng.random(min(size, _PERIOD), np.float32) >= block.dropout
+            pools.append(np.resize(kept * np.float32(1 / (1 - block.dropout)), size))
+    return pools
 
 
 def mask_starts(seed: int, epoch: int, steps: int, pools: int) -> Indices:

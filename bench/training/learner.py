@@ -1,6 +1,7 @@
 """One network on a device, with its compiled steps."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,14 +9,13 @@ from keras import ops
 
 from nas1d.bench.data.dataset import Floats, Indices
 from nas1d.bench.data.search_rows import Scaling, SearchRows
-from nas1d.bench.training import dropout, optimizers
+from nas1d.bench.training import dropout
 from nas1d.bench.training.backend import backend
 from nas1d.bench.training.checkpoint import State
-from nas1d.bench.training.network import forward
-from nas1d.bench.training.weights import Weights, initial_weights
+from nas1d.bench.training.network import inference_logits, training_logits
+from nas1d.bench.training.stepping import FIRST_SLOT_VALUES, Arrays, Functions, Tensor
+from nas1d.bench.training.weights import Weights, initial_weights, live_views
 from nas1d.strategies.spaces.blueprint import Blueprint
-
-Tensor = Any
 
 
 class FoldData:
@@ -34,67 +34,70 @@ class FoldData:
 
 def initial_state(blueprint: Blueprint, seed: int) -> State:
     weights = initial_weights(blueprint, seed)
-    return State(weights, optimizers.initial_slots(blueprint.recipe, len(weights.trained)), steps=0)
+    slots = [np.full_like(weights.trained, value) for value in FIRST_SLOT_VALUES[blueprint.recipe.optimizer]]
+    return State(weights, slots, steps=0)
 
 
 class Learner:
-    def __init__(self, blueprint: Blueprint, data: FoldData, state: State, seed: int) -> None:
-        self._blueprint, self._data, self._seed = blueprint, data, seed
-        self._trained, self._moving, *self._slots = map(ops.convert_to_tensor, [*state.weights, *state.slots])
-        self._steps = state.steps
-        self._pools = [ops.convert_to_tensor(pool) for pool in dropout.mask_pools(blueprint, seed)]
-        self._step = backend.compile_over_rows(self._trace_step)
-        self._infer = backend.compile_over_rows(self._trace_inference)
+    def __init__(self, blueprint: Blueprint, data: FoldData, state: State, seed: int, precision: str) -> None:
+        self._blueprint, self._first, self._seed, self._steps = blueprint, state, seed, state.steps
+        pools = [ops.convert_to_tensor(pool) for pool in dropout.mask_pools(blueprint, seed)]
+        self._pool_count = len(pools)
+        functions = Functions(
+            partial(_loss, blueprint, precision), partial(_logits, blueprint), (data.x, data.y, pools)
+        )
+        arrays = Arrays(
+            live_views(blueprint, state.weights.trained),
+            live_views(blueprint, state.weights.moving, trained=False),
+            [live_views(blueprint, slot) for slot in state.slots],
+        )
+        self._stepper = backend.Stepper(functions, blueprint.recipe, arrays)
 
     def weights(self) -> Weights:
-        return Weights(np.asarray(self._trained), np.asarray(self._moving))
+        now, first = self._stepper.arrays(slots=False), self._first.weights
+        return Weights(self._filled(first.trained, now.trained), self._filled(first.moving, now.moving, trained=False))
 
     def state(self) -> State:
-        return State(self.weights(), [np.asarray(slot) for slot in self._slots], self._steps)
+        slots = map(self._filled, self._first.slots, self._stepper.arrays(slots=True).slots)
+        return State(self.weights(), list(slots), self._steps)
 
     def train(self, order: Indices, epoch: int) -> Iterator[tuple[int, float]]:
         """Train on these rows, yielding each batch's size and mean loss."""
         batches = self._batches(order)
-        starts = dropout.mask_starts(self._seed, epoch, len(batches), len(self._pools)).astype(np.int32)
+        starts = dropout.mask_starts(self._seed, epoch, len(batches), self._pool_count).astype(np.int32)
         for rows, start in zip(batches, starts, strict=True):
             self._steps += 1
-            rate = np.float32(optimizers.step_size(self._blueprint.recipe, self._steps))
-            loss, self._trained, self._moving, self._slots = self._step(
-                rows, start, rate, self._trained, self._moving, self._slots, self._data.x, self._data.y, self._pools
-            )
-            yield len(rows), float(loss)
+            yield len(rows), float(self._stepper.step(rows, start, np.float32(self._steps)))
 
     def logits(self, rows: Indices) -> Iterator[Floats]:
-        for batch in self._batches(rows):
-            yield np.asarray(self._infer(batch, self._trained, self._moving, self._data.x))
+        return (np.asarray(self._stepper.logits(batch)) for batch in self._batches(rows))
 
     def _batches(self, rows: Indices) -> list[Any]:
         size = self._blueprint.recipe.batch_size
         return np.split(rows.astype(np.int32), range(size, len(rows), size))
 
-    def _trace_step(
-        self,
-        rows: Tensor,
-        starts: Tensor,
-        rate: Tensor,
-        trained: Tensor,
-        moving: Tensor,
-        slots: list[Tensor],
-        x: Tensor,
-        y: Tensor,
-        pools: list[Tensor],
-    ) -> tuple[Tensor, Tensor, Tensor, list[Tensor]]:
-        sizes = [ops.shape(rows)[0] * block.out_size for block in self._blueprint.blocks if block.dropout]
-        masks = [ops.slice(pools[index], [starts[index]], [size]) for index, size in enumerate(sizes)]
-        x, y = ops.take(x, rows, axis=0), ops.take(y, rows, axis=0)
+    def _filled(self, first: Floats, arrays: list[Floats], trained: bool = True) -> Floats:
+        vector = first.copy()
+        for view, array in zip(live_views(self._blueprint, vector, trained), arrays, strict=True):
+            view[...] = array
+        return vector
 
-        def loss_of(trained: Tensor) -> tuple[Tensor, Tensor]:
-            logits, next_moving = forward(self._blueprint, x, trained, moving, masks)
-            return ops.mean(ops.sparse_categorical_crossentropy(y, logits, from_logits=True)), next_moving
 
-        loss, next_moving, gradient = backend.with_gradient(loss_of, trained)
-        trained, slots = optimizers.update(self._blueprint.recipe, trained, gradient, slots, rate)
-        return loss, trained, next_moving, slots
+def _loss(
+    blueprint: Blueprint,
+    precision: str,
+    trained: list[Tensor],
+    moving: list[Tensor],
+    constants: Any,
+    rows: Tensor,
+    starts: Tensor,
+) -> tuple[Tensor, list[Tensor]]:
+    x, y, pools = constants
+    sizes = [ops.shape(rows)[0] * block.out_size for block in blueprint.blocks if block.dropout]
+    masks = [ops.slice(pools[index], [starts[index]], [size]) for index, size in enumerate(sizes)]
+    logits, moving = training_logits(blueprint, backend.take_rows(x, rows), trained, moving, masks, precision)
+    return ops.mean(ops.sparse_categorical_crossentropy(backend.take_rows(y, rows), logits, from_logits=True)), moving
 
-    def _trace_inference(self, rows: Tensor, trained: Tensor, moving: Tensor, x: Tensor) -> Tensor:
-        return forward(self._blueprint, ops.take(x, rows, axis=0), trained, moving, masks=None)[0]
+
+def _logits(blueprint: Blueprint, trained: list[Tensor], moving: list[Tensor], constants: Any, rows: Tensor) -> Tensor:
+    return inference_logits(blueprint, backend.take_rows(constants[0], rows), trained, moving)

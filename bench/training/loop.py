@@ -31,6 +31,7 @@ class Rules:
     metric: str
     patience: int
     order_seed: int
+    precision: str
 
 
 class _DivergedError(Exception):
@@ -40,7 +41,9 @@ class _DivergedError(Exception):
 def train_trial(
     trial: Trial, blueprint: Blueprint, data: FoldData, rules: Rules, parent: Checkpoint | None, observer: Observer
 ) -> tuple[Result, Checkpoint | None]:
-    learner = Learner(blueprint, data, parent.state if parent else initial_state(blueprint, trial.seed), trial.seed)
+    learner = Learner(
+        blueprint, data, parent.state if parent else initial_state(blueprint, trial.seed), trial.seed, rules.precision
+    )
     best = parent.best if parent else None
     status: TrialStatus = "completed"
     curve: list[Epoch] = []

@@ -9,7 +9,7 @@ from keras import layers
 
 from nas1d.bench.data.dataset import Floats, Indices
 from nas1d.bench.data.search_rows import Scaling
-from nas1d.strategies.spaces.blueprint import POOL_SIZE, Blueprint
+from nas1d.strategies.spaces.blueprint import POOL_SIZE, Blueprint, Recipe
 
 # Keras's default of 0.99 leaves the moving statistics stale for hundreds of steps, which would
 # make every short trial with batch normalisation look bad.
@@ -36,7 +36,12 @@ def build_model(blueprint: Blueprint, scaling: Scaling) -> Any:
             x = {"max": layers.MaxPooling1D, "average": layers.AveragePooling1D}[block.pooling](POOL_SIZE)(x)
         if block.dropout:
             x = layers.Dropout(block.dropout)(x)
-    return keras.Model(inputs, layers.Activation("softmax")(x))
+    return keras.Model(inputs, layers.Activation("softmax", dtype="float32")(x))
+
+
+def stock_optimizer(recipe: Recipe) -> Any:
+    options = {"learning_rate": recipe.learning_rate} | ({"momentum": recipe.momentum} if recipe.momentum else {})
+    return keras.optimizers.get({"class_name": recipe.optimizer, "config": options})
 
 
 def average_models(models: Sequence[Any]) -> Any:

@@ -1,11 +1,14 @@
-"""What is particular to TensorFlow. `jax_backend` has the same functions."""
+"""What is particular to TensorFlow. `jax_backend` has the same names."""
 
-from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
-Tensor = Any
+from nas1d.bench.training.stepping import ADAM_BETAS, EPSILON, RMSPROP_RHO, Arrays, Functions, Tensor
+from nas1d.strategies.spaces.blueprint import Recipe
+
+take_rows = tf.gather
 
 
 def start(threads: int) -> int:
@@ -20,32 +23,21 @@ def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, tf.errors.ResourceExhaustedError)
 
 
-def compile_over_rows(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a function whose first argument is a vector of row numbers. One trace serves every length."""
-    traced = None
-
-    def call(rows: Tensor, *rest: Any) -> Any:
-        nonlocal traced
-        if traced is None:
-            specs = tf.nest.map_structure(lambda value: tf.TensorSpec(value.shape, value.dtype), rest)
-            traced = tf.function(function, autograph=False).get_concrete_function(
-                tf.TensorSpec([None], rows.dtype), *specs
-            )
-        return traced(rows, *rest)
-
-    return call
+@tf.custom_gradient  # type: ignore[untyped-decorator]
+def elu(x: Tensor) -> tuple[Tensor, Any]:
+    """With the fused gradient, which TensorFlow's own `elu` passes over."""
+    y = tf.nn.elu(x)
+    return y, lambda gradient: tf.raw_ops.EluGrad(gradients=gradient, outputs=y)
 
 
-def with_gradient(function: Callable[[Tensor], tuple[Tensor, Any]], weights: Tensor) -> tuple[Tensor, Any, Tensor]:
-    """Call a function that gives a loss and extras; add the loss's gradient."""
-    with tf.GradientTape() as tape:
-        tape.watch(weights)
-        loss, extras = function(weights)
-    return loss, extras, tape.gradient(loss, weights)
+@tf.custom_gradient  # type: ignore[untyped-decorator]
+def add_bias(x: Tensor, bias: Tensor) -> tuple[Tensor, Any]:
+    """The reshape keeps the bias's gradient out of oneDNN's kernel gradient, which it makes far slower."""
 
+    def gradients(gradient: Tensor) -> tuple[Tensor, Tensor]:
+        return gradient, tf.raw_ops.BiasAddGrad(out_backprop=tf.reshape(gradient, (-1, bias.shape[0])))
 
-def split(vector: Tensor, sizes: list[int]) -> list[Tensor]:
-    return list(tf.split(vector, sizes))
+    return tf.nn.bias_add(x, bias), gradients
 
 
 def batch_norm(x: Tensor, gamma: Tensor, beta: Tensor, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
@@ -54,3 +46,66 @@ def batch_norm(x: Tensor, gamma: Tensor, beta: Tensor, epsilon: float) -> tuple[
     # The fused kernel gives the unbiased variance; Keras keeps the biased one.
     count = tf.cast(tf.shape(x)[0] * x.shape[2], variance.dtype)
     return y, mean, variance * ((count - 1) / count)
+
+
+class Stepper:
+    """Holds a network's arrays on the device, and updates them in place. One trace serves every batch size."""
+
+    def __init__(self, functions: Functions, recipe: Recipe, arrays: Arrays) -> None:
+        self._functions, self._recipe = functions, recipe
+        self._variables: Any = tf.nest.map_structure(tf.Variable, arrays)
+        vector, scalar = tf.TensorSpec([None], tf.int32), tf.TensorSpec([], tf.float32)
+        self.step = tf.function(self._step, autograph=False).get_concrete_function(vector, vector, scalar)
+        self.logits = tf.function(self._logits, autograph=False).get_concrete_function(vector)
+
+    def arrays(self, slots: bool) -> Arrays:
+        wanted = self._variables if slots else self._variables._replace(slots=[])
+        arrays: Arrays = tf.nest.map_structure(np.asarray, wanted)
+        return arrays
+
+    def _values(self) -> tuple[list[Tensor], list[Tensor], Any]:
+        trained, moving, _ = self._variables
+        return [array.value() for array in trained], [array.value() for array in moving], self._functions.constants
+
+    def _logits(self, rows: Tensor) -> Tensor:
+        return self._functions.logits(*self._values(), rows)
+
+    def _step(self, rows: Tensor, starts: Tensor, number: Tensor) -> Tensor:
+        trained, *rest = self._values()
+        with tf.GradientTape() as tape:
+            tape.watch(trained)
+            loss, moving = self._functions.loss(trained, *rest, rows, starts)
+        gradients = tape.gradient(loss, trained)
+        # An array that the backward pass still reads would be copied before its update.
+        with tf.control_dependencies([gradient for gradient in gradients if gradient is not None]):
+            powers = [beta**number for beta in ADAM_BETAS]
+            for gradient, *variables in zip(gradients, self._variables.trained, *self._variables.slots, strict=True):
+                if gradient is not None:
+                    self._update([variable.handle for variable in variables], gradient, powers)
+            for variable, value in zip(self._variables.moving, moving, strict=True):
+                variable.assign(value, read_value=False)
+        return loss
+
+    def _update(self, handles: list[Tensor], gradient: Tensor, powers: list[Tensor]) -> None:
+        """One fused pass over an array and its slots."""
+        recipe, fused = self._recipe, tf.raw_ops
+        shared = {"var": handles[0], "lr": recipe.learning_rate, "grad": gradient}
+        if recipe.optimizer == "adam":
+            fused.ResourceApplyAdam(
+                **shared,
+                m=handles[1],
+                v=handles[2],
+                beta1_power=powers[0],
+                beta2_power=powers[1],
+                beta1=ADAM_BETAS[0],
+                beta2=ADAM_BETAS[1],
+                epsilon=EPSILON,
+            )
+        elif recipe.optimizer == "rmsprop":
+            fused.ResourceApplyRMSProp(
+                **shared, mom=handles[1], ms=handles[2], rho=RMSPROP_RHO, momentum=recipe.momentum, epsilon=EPSILON
+            )
+        elif recipe.optimizer == "adagrad":
+            fused.ResourceApplyAdagrad(**shared, accum=handles[1])
+        else:
+            fused.ResourceApplyKerasMomentum(**shared, accum=handles[1], momentum=recipe.momentum)

@@ -1,4 +1,4 @@
-"""A network's weights as flat vectors, so that one operation updates or copies them all."""
+"""A network's weights as flat vectors, and the arrays inside them."""
 
 from collections.abc import Iterator
 from math import prod
@@ -8,6 +8,7 @@ import keras
 import numpy as np
 
 from nas1d.bench.data.dataset import Floats
+from nas1d.bench.training.products import live_taps
 from nas1d.strategies.seeds import derive_seed
 from nas1d.strategies.spaces.blueprint import Blueprint
 
@@ -17,41 +18,46 @@ class Weights(NamedTuple):
     moving: Floats  # batch normalisation's means and variances
 
 
-class Piece(NamedTuple):
+class _Piece(NamedTuple):
     shape: tuple[int, ...]
     initializer: str
     trained: bool = True
-
-    @property
-    def size(self) -> int:
-        return prod(self.shape)
+    live: slice = slice(None)
 
 
-def layout(blueprint: Blueprint) -> Iterator[Piece]:
+def _layout(blueprint: Blueprint) -> Iterator[_Piece]:
     """The arrays of the stock model, in its order."""
     for block in blueprint.blocks:
         window = () if block.kernel is None else (block.kernel,)
-        yield Piece((*window, block.inputs, block.width), blueprint.recipe.weight_initializer)
-        yield Piece((block.width,), blueprint.recipe.bias_initializer)
+        yield _Piece((*window, block.inputs, block.width), blueprint.recipe.weight_initializer, live=live_taps(block))
+        yield _Piece((block.width,), blueprint.recipe.bias_initializer)
         if block.batch_norm:
-            yield from (Piece((block.width,), name) for name in ("ones", "zeros"))
-            yield from (Piece((block.width,), name, trained=False) for name in ("zeros", "ones"))
+            yield from (_Piece((block.width,), name) for name in ("ones", "zeros"))
+            yield from (_Piece((block.width,), name, trained=False) for name in ("zeros", "ones"))
+
+
+def _views(blueprint: Blueprint, vector: Floats, trained: bool) -> Iterator[tuple[_Piece, Floats]]:
+    for piece in _layout(blueprint):
+        if piece.trained == trained:
+            array, vector = np.split(vector, [prod(piece.shape)])
+            yield piece, array.reshape(piece.shape)
 
 
 def initial_weights(blueprint: Blueprint, seed: int) -> Weights:
     arrays: dict[bool, list[Floats]] = {True: [], False: [np.empty(0, np.float32)]}
-    for index, piece in enumerate(layout(blueprint)):
+    for index, piece in enumerate(_layout(blueprint)):
         options = {} if piece.initializer in ("zeros", "ones") else {"seed": derive_seed(seed, "weights", index)}
         initializer = keras.initializers.get({"class_name": piece.initializer, "config": options})
         arrays[piece.trained].append(np.asarray(initializer(piece.shape)).ravel())
     return Weights(np.concatenate(arrays[True]), np.concatenate(arrays[False]))
 
 
+def live_views(blueprint: Blueprint, vector: Floats, trained: bool = True) -> list[Floats]:
+    """The parts of a vector that training uses, as views into it."""
+    return [array[piece.live] for piece, array in _views(blueprint, vector, trained)]
+
+
 def stock_arrays(blueprint: Blueprint, weights: Weights) -> list[Floats]:
     """The weights as `keras.Model.set_weights` takes them."""
-    unread = {True: weights.trained, False: weights.moving}
-    arrays = []
-    for piece in layout(blueprint):
-        array, unread[piece.trained] = np.split(unread[piece.trained], [piece.size])
-        arrays.append(array.reshape(piece.shape))
-    return arrays
+    views = {True: _views(blueprint, weights.trained, True), False: _views(blueprint, weights.moving, False)}
+    return [next(views[piece.trained])[1] for piece in _layout(blueprint)]

@@ -30,6 +30,7 @@ class Block:
     kernel: int | None = None  # None makes the block dense
     stride: int = 1
     padding: str = "valid"
+    in_length: int = 1
     length: int = 1  # before pooling
     pooling: str = "none"
 

@@ -72,11 +72,12 @@ def _blueprint(config: Config, shape: Shape) -> Blueprint:
     for layer in range(1, int(config["conv_layers"]) + 1):
         group = f"conv{layer}"
         kernel, width = int(config[f"{group}/kernel"]), int(config[f"{group}/filters"])
+        in_length = length
         stride, padding, length = fit_convolution(
             length, kernel, int(config[f"{group}/stride"]), str(config[f"{group}/padding"])
         )
         pooling = str(config[f"{group}/pooling"]) if length >= POOL_SIZE else "none"
-        blocks.append(Block(inputs, width, *tail(group), kernel, stride, padding, length, pooling))
+        blocks.append(Block(inputs, width, *tail(group), kernel, stride, padding, in_length, length, pooling))
         length, inputs = blocks[-1].out_length, width
     inputs *= length
     for layer in range(1, int(config["dense_layers"]) + 1):

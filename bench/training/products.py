@@ -1,0 +1,51 @@
+"""A block's convolution or dense product, without the work that cannot change its result."""
+
+from keras import ops
+
+from nas1d.bench.training.stepping import Tensor
+from nas1d.strategies.spaces.blueprint import Block
+
+# bfloat16 halves a product's time, but its inputs and output must be converted. These are the fewest
+# multiply-adds for each converted activation, and for each converted weight, at which that pays.
+_LEAST_MACS_PER_ACTIVATION = 20
+_LEAST_MACS_PER_WEIGHT = 32
+
+
+def _left_padding(block: Block) -> int:
+    return max(0, (block.length - 1) * block.stride + (block.kernel or 1) - block.in_length) // 2
+
+
+def live_taps(block: Block) -> slice:
+    """The part of a kernel that `product` takes. Taps that only ever meet padding neither act nor learn."""
+    if block.kernel is None:
+        return slice(None)
+    left = _left_padding(block)
+    return slice(max(0, left - (block.length - 1) * block.stride), min(block.kernel, block.in_length + left))
+
+
+def product_dtype(block: Block, batch_size: int, precision: str) -> str:
+    dense_enough = block.kernel_size >= _LEAST_MACS_PER_ACTIVATION * (block.inputs * block.stride + block.width)
+    return precision if dense_enough and batch_size * block.length >= _LEAST_MACS_PER_WEIGHT else "float32"
+
+
+def product(block: Block, x: Tensor, kernel: Tensor, dtype: str = "float32") -> Tensor:
+    """Takes and gives float32, whatever it multiplies in."""
+    x, kernel = ops.cast(x, dtype), ops.cast(kernel, dtype)
+    if block.length > 1:
+        y = _convolve(block, x, kernel)
+    else:
+        # A convolution with one output position is a dense layer on the samples that it reaches.
+        if block.kernel is not None and kernel.shape[0] < block.in_length:
+            x = x[:, :, : kernel.shape[0]]
+        kernel = ops.reshape(kernel, (-1, block.width))
+        y = ops.reshape(ops.matmul(ops.reshape(x, (-1, kernel.shape[0])), kernel), (-1, 1, 1, block.width))
+    return ops.cast(y, "float32")
+
+
+def _convolve(block: Block, x: Tensor, kernel: Tensor) -> Tensor:
+    padding = block.padding
+    if kernel.shape[0] != block.kernel:
+        left = _left_padding(block) - live_taps(block).start
+        right = (block.length - 1) * block.stride + kernel.shape[0] - block.in_length - left
+        x, padding = ops.pad(x, [(0, 0), (0, 0), (left, right), (0, 0)]), "valid"
+    return ops.conv(x, ops.expand_dims(kernel, 0), (1, block.stride), padding)

@@ -1,0 +1,5 @@
+import sys
+
+from nas1d.harness.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The `speed` command: the same training here and in stock Keras, side by side."""
