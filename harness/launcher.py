@@ -25,6 +25,8 @@ _ENVIRONMENT = {
     # Trainers can share a card only if none takes all of its memory.
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    # Huge pages spare large activations most of their page faults.
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
     "PYTHONUNBUFFERED": "1",
 }
 

@@ -21,6 +21,7 @@ Genomes = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
 _MOST_OBSERVATIONS = 400  # a fit takes cubic time
+_LENGTH_SCALE_OBSERVATIONS = 128
 _CLIMBERS = 12
 _MOVES = 40
 _ROUNDS = 8
@@ -71,10 +72,6 @@ class _Oracle(QuietOracle, BayesianOptimizationOracle):  # type: ignore[misc]
         self.recalled: Config | None = None
         self.used_model = False
 
-    def _make_gpr(self) -> Any:
-        # The one length scale needs no 20 restarts.
-        return super()._make_gpr().set_params(n_restarts_optimizer=0)
-
     def _trial_seed(self) -> int:
         return derive_seed(self.seed, "suggestion", len(self.trials))
 
@@ -99,9 +96,15 @@ class _Oracle(QuietOracle, BayesianOptimizationOracle):  # type: ignore[misc]
         best, rest = np.split(ranking, [_MOST_OBSERVATIONS // 2])
         used = np.concatenate([best, rng.permutation(rest)[: _MOST_OBSERVATIONS // 2]])
         genomes = np.array(self._genomes)[used]
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            self.gpr.fit(self._encoding.points(genomes), scores[used])
+        self._fit(self._encoding.points(genomes), scores[used], rng)
         return self._climb(genomes[: _CLIMBERS // 2], rng)
+
+    def _fit(self, points: Floats, scores: Floats, rng: np.random.Generator) -> None:
+        """The kernel's one length scale needs neither 20 restarts nor every trial."""
+        some = rng.permutation(len(scores))[:_LENGTH_SCALE_OBSERVATIONS]
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            kernel = self._make_gpr().set_params(n_restarts_optimizer=0).fit(points[some], scores[some]).kernel_
+        self.gpr.set_params(kernel=kernel, optimizer=None).fit(points, scores)
 
     def _upper_bound(self, genomes: Genomes) -> Floats:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # variances that round below zero

@@ -15,6 +15,7 @@ from nas1d.bench.data.splits import absent_classes, make_split, split_unit
 from nas1d.bench.metrics import METRICS
 from nas1d.strategies import ALL_ROWS
 from nas1d.strategies.errors import InputError
+from nas1d.tui.introduction import describe_data
 from support import waves
 
 CLEAN = waves(60)
@@ -46,6 +47,30 @@ def test_other_ways_of_saving_read_as_the_clean_file(tmp_path, arrays):
     assert load(tmp_path, **arrays).fingerprint == load(tmp_path, **CLEAN).fingerprint
 
 
+@pytest.mark.parametrize("name", ["subj", "pid", "SubjectID", "participant", "ids", "Patient No", "group"])
+def test_subjects_are_found_under_their_usual_names(tmp_path, name):
+    assert load(tmp_path, x=X, y=Y, **{name: GROUPS}).fingerprint == load(tmp_path, **CLEAN).fingerprint
+
+
+@pytest.mark.parametrize(
+    ("arrays", "note"),
+    [
+        ({"x": X, "y": Y, "child": GROUPS}, "Not used: 'child'"),
+        ({"x": X, "y": Y}, "No groups array"),
+        (CLEAN | {"x": X[:, None]}, "more channels than samples"),
+        ({"x": spoiled(X, X[-1]), "y": Y, "splits": np.where(GROUPS < 18, "train", "test")}, "copies of 1 row in"),
+        (CLEAN | {"x": np.where((np.arange(60) % 2 == 0)[:, None] & (GROUPS < 22)[:, None], 0, X)}, "far from 70/20"),
+    ],
+)
+def test_doubtful_data_is_pointed_out_before_training(tmp_path, arrays, note):
+    def introduction(dataset):
+        unit = split_unit(dataset, None)
+        return "".join(describe_data(dataset, make_split(dataset, unit, 0), unit))
+
+    assert note in introduction(load(tmp_path, **arrays))
+    assert note not in introduction(load(tmp_path, **CLEAN))
+
+
 def test_numbered_labels_read_alike_as_integers_floats_or_one_hot(tmp_path):
     y = np.arange(60) % 12
     datasets = [load(tmp_path, x=X, y=form) for form in (y, y.astype(np.float16), np.eye(12)[y])]
@@ -69,6 +94,9 @@ def test_the_fingerprint_follows_every_array(tmp_path, name):
         ({"x": X.astype(str)}, "real numbers"),
         ({"x": X.astype(complex)}, "real numbers"),
         ({"X": X}, "keep one"),
+        ({"X_test": X}, "join the parts"),
+        ({"y": spoiled(Y.astype("S"), b"\xe9")}, "not UTF-8"),
+        ({"groups": spoiled(GROUPS.astype(str), "None")}, "groups is missing in row 7"),
         ({"y": Y[1:]}, "each of the 60 rows"),
         ({"y": np.array(3)}, "each of the 60 rows"),
         ({"y": Y.astype(object)}, "Python objects"),

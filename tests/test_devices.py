@@ -1,6 +1,8 @@
 """GPUs, through a simulated NVML."""
 
 import os
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pynvml
@@ -62,6 +64,22 @@ def test_an_outer_choice_of_cards_is_respected(monkeypatch, outer, visible):
 
 def test_the_memory_cap_fits_the_smaller_card_when_shared():
     assert find_machine(None).memory_cap(trainers=4) == 2 * GIB
+
+
+def test_gpus_train_in_float32():
+    assert find_machine(None).best_precision == "float32"
+
+
+def test_the_step_that_proves_a_card_runs():
+    code = """
+from nas1d.harness import trainer
+trainer.backend.start = lambda threads: 1
+trainer.take_seat(trainer.Seat("GPU-aaaa", 1))
+trainer.Learner.train = None
+trainer.take_seat(trainer.Seat("GPU-bbbb", 1))
+"""
+    errors = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    assert "cannot train on GPU-bbbb" in errors
 
 
 def test_a_metric_that_a_card_lacks_is_null():

@@ -4,6 +4,7 @@ import json
 import os
 import resource
 import signal
+import time
 
 import polars as pl
 import psutil
@@ -98,6 +99,25 @@ def test_a_hung_run_is_killed_at_the_limit_and_its_best_model_scored(data, out):
     assert (row["status"], row["verdict"], row["trials"]) == ("killed_at_limit", "excessive", 2)
     assert row["test_score"] is not None
     assert "killed at limit" in results
+
+
+def test_a_suspended_coordinator_adds_nothing_to_a_runs_time(data, out):
+    process = start("run", data, "--out", out, *TINY, "--trials", 8)
+    searcher = wait_for(lambda: descendants(process, 4))[0].parent().parent()
+    process.send_signal(signal.SIGSTOP)
+    wait_for(lambda: is_gone(searcher))
+    time.sleep(3)
+    resumed = time.monotonic()
+    process.send_signal(signal.SIGCONT)
+    finish(process)
+    assert table(out, "runs")["wall_s"][0] < table(out, "trials")["elapsed_s"].max() + time.monotonic() - resumed + 1
+
+
+def test_a_run_in_which_every_trial_crashes_stops_the_study(data, out):
+    process = start("run", data, "--out", out, *ENDLESS, "--trials", 1, "--repeats", 2)
+    busy_trainer(process).kill()
+    assert "every trial of waves.random.0 crashed" in finish(process, status=1)[1]
+    assert table(out, "runs")["status"].to_list() == ["failed"]
 
 
 def test_a_strategy_that_raises_fails_its_own_run_only(data, out):

@@ -29,7 +29,7 @@ def test_flags_override_the_file_which_overrides_the_preset(tmp_path):
 
 
 def test_a_config_file_as_windows_saves_it_reads_the_same(tmp_path):
-    clean = resolve(tmp_path, 'split_seed = 3\nmetric = "macro_f1"')
+    clean = resolve(tmp_path, 'split_seed = 3e0\nmetric = "macro_f1"')
     assert resolve(tmp_path, '\ufeffSplit-Seed = "3"\r\n\r\nMetric = "Macro-F1"\r\n') == clean
 
 
@@ -63,6 +63,8 @@ def test_one_class_can_appear_twice_and_be_picked_by_label(tmp_path):
         ('strategies = [{ name = "genetic", options = { since = 2020-01-01 } }]', {}, "options of genetic"),
         ("choices = { filters = [] }", {}, "at least one"),
         ("choices = { filters = [-1] }", {}, "filters"),
+        ('choices = { optimizer = "sgd", learning_rate = 0.5 }', {}, "learning_rate would have no effect"),
+        ('choices = { "conv5/filters" = 8 }', {}, "no effect"),
         ("", {"strategies": "random,random"}, "twice"),
         ("", {"strategies": "annealing"}, "annealing"),
         ("", {"trials": "0"}, "--trials '0'"),

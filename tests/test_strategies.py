@@ -188,6 +188,8 @@ def test_a_failed_trial_never_wins_and_only_the_best_checkpoint_stays():
         (Request({}), "conv_layers is None"),
         (Request(WINNER, epochs=10), "cannot train"),
         (Request(WINNER, parent=0), "no checkpoint"),
+        (Request(WINNER, seed=2**63), "a seed must"),
+        (Request(WINNER | {"conv1/filter": 8}), "no parameter 'conv1/filter'"),
         (Request(WINNER, fold=9), "no fold"),
     ],
 )

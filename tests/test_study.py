@@ -185,6 +185,34 @@ def test_a_changed_plug_in_is_refused_even_if_only_its_helper_changed(data, out,
     assert "source of mine:Mine changed" in run(*command, "--repeats", 2, cwd=tmp_path, status=2)[1]
 
 
+def test_a_change_anywhere_in_a_plug_ins_package_is_refused(data, out, tmp_path):
+    (tmp_path / "package").mkdir()
+    shutil.copy(TESTS / "plugins" / "plugged.py", tmp_path / "package")
+    command = [data, "--out", out, *TINY, "--strategies", "package.plugged:Naive"]
+    run(*command, cwd=tmp_path)
+    (tmp_path / "package" / "imported_later.py").write_text("RATE = 2\n")
+    assert "changed" in run(*command, cwd=tmp_path, status=2)[1]
+
+
+def test_a_users_home_keras_settings_and_stray_files_do_no_harm(data, tmp_path):
+    (tmp_path / "keras.json").write_text('{"image_data_format": "channels_first", "floatx": "float16"}')
+    environment = {"HOME": str(tmp_path), "KERAS_HOME": str(tmp_path)}
+    run(data, "--out=~/a [b]*", *TINY, "--precision", "float32", env=environment)
+    (tmp_path / "a [b]*" / "runs" / "runs.csv").write_text("exported")
+    results, _ = run(data, "--out=a [b]*", *TINY, "--precision", "float32", "--split", "subject", cwd=tmp_path)
+    assert "1 good" in results
+
+
+def test_the_speed_benchmark_trains_the_same_networks_on_every_side(data):
+    sides = ["kerastuner-float32", "expert-bfloat16", "ours-bfloat16"]
+    results, _ = finish(start("speed", data, "--networks", 2, "--epochs", 2, "--rounds", 1, "--sides", *sides))
+    rows = [line.split() for line in results.splitlines() if line.startswith(tuple(sides))]
+    seconds = {row[0]: float(row[1]) for row in rows[:3]}
+    assert {row[1]: float(row[2]) for row in rows[3:]} == pytest.approx(
+        {side: seconds[side] / seconds["ours-bfloat16"] for side in sides[:2]}, rel=0.05
+    )
+
+
 def test_users_can_run_the_contract_on_a_plug_in():
     results, _ = finish(start("check-strategy", "plugged:Naive,plugged:Fragile"), status=1)
     failed = [line for line in results.splitlines() if "FAILED" in line]

@@ -1,6 +1,10 @@
 """The training path against stock Keras."""
 
+import itertools
+import os
 import random
+import subprocess
+import sys
 from dataclasses import replace
 
 import keras
@@ -15,9 +19,10 @@ from nas1d.bench.training.checkpoint import Checkpoint
 from nas1d.bench.training.learner import FoldData, Learner, initial_state
 from nas1d.bench.training.loop import Rules, train_trial
 from nas1d.bench.training.model import build_model, stock_optimizer
+from nas1d.bench.training.products import live_taps, product
 from nas1d.bench.training.weights import stock_arrays
 from nas1d.strategies.search import Trial
-from nas1d.strategies.spaces.blueprint import Shape
+from nas1d.strategies.spaces.blueprint import Block, Shape, fit_convolution
 from nas1d.strategies.spaces.paper import PAPER, WINNER
 from support import waves
 
@@ -45,7 +50,7 @@ def stock_twin(blueprint, rows, state):
 
 def impose_masks(model, blueprint, seed, epoch):
     """Make the stock dropout layers use the masks of an epoch's first step."""
-    pools = dropout.mask_pools(blueprint, seed)
+    pools = list(map(np.asarray, dropout.mask_pools(blueprint, seed)))
     layers = [layer for layer in model.layers if isinstance(layer, keras.layers.Dropout)]
     for layer, pool, start in zip(layers, pools, dropout.mask_starts(seed, epoch, 1, len(pools))[0], strict=True):
         kept = (pool[start:] > 0).astype(np.float32) / (1 - layer.rate)
@@ -100,6 +105,41 @@ def test_updates_are_those_of_keras_optimizers(optimizer, momentum):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
+@pytest.mark.parametrize("kernel", [2, 3, 4, 9])
+def test_short_inputs_give_stock_outputs_at_every_stride_and_padding(kernel):
+    rng, seen = np.random.default_rng(0), set()
+    for length, stride, padding in itertools.product(range(1, 12), (1, 2, 3, 5), ("same", "valid")):
+        fitted = fit_convolution(length, kernel, stride, padding)
+        block = Block(2, 3, kernel=kernel, stride=fitted[0], padding=fitted[1], in_length=length, length=fitted[2])
+        x, weights = rng.normal(size=(4, length, 2)).astype("f"), rng.normal(size=(kernel, 2, 3)).astype("f")
+        stock = keras.ops.conv(x, weights, stride, padding if kernel <= length else "same")
+        np.testing.assert_allclose(product(block, x[:, None], weights[live_taps(block)])[:, 0], stock, atol=1e-5)
+        seen.add(len(weights[live_taps(block)]))
+    assert min(seen) < max(seen) == kernel
+
+
+def test_bfloat16_follows_float32s_gradient_and_predicts_in_float32():
+    wide = {"conv_layers": [2], "filters": [64], "dense_layers": [1], "units": [64], "batch_size": [64]}
+    config = SMALL.with_choices(wide | {"optimizer": ["sgd"], "activation": ["elu"]}).sample(random.Random(0))
+    rows = rows_of(length=100)
+    blueprint, data = PAPER.blueprint(config, rows.shape), FoldData(rows, None)
+    state, logits, moves = initial_state(blueprint, 1), [], []
+    for precision in ("float32", "bfloat16"):
+        learner = Learner(blueprint, data, state, 1, precision)
+        logits.append(next(learner.logits(np.arange(64))))
+        list(learner.train(np.arange(64), epoch=1))
+        moves.append(learner.weights().trained - state.weights.trained)
+    assert (logits[0] == logits[1]).all()
+    assert 0 < np.linalg.norm(moves[1] - moves[0]) < 0.1 * np.linalg.norm(moves[0])
+
+
+def test_jax_gives_stock_gradients_and_updates_too():
+    cases = [f"{__file__}::test_outputs_and_gradients_are_those_of_stock_keras[{seed}]" for seed in (0, 1, 2)]
+    command = [sys.executable, "-m", "pytest", "-q", *cases, f"{__file__}::test_updates_are_those_of_keras_optimizers"]
+    done = subprocess.run(command, env=os.environ | {"KERAS_BACKEND": "jax"}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+
+
 def test_the_winner_builds_with_the_papers_sizes():
     model = build_model(PAPER.blueprint(WINNER, Shape(300, 1, 3)), Scaling(np.ones(1), np.zeros(1)))
     assert model.count_params() == 1_239_227
@@ -108,7 +148,7 @@ def test_the_winner_builds_with_the_papers_sizes():
 
 def test_dropout_masks_have_the_right_rate_and_are_unrelated_between_steps_units_and_rows():
     blueprint = PAPER.blueprint(WINNER | {"training/batch_size": 8}, Shape(10, 1, 3))
-    pools, steps = dropout.mask_pools(blueprint, 1), 400
+    pools, steps = list(map(np.asarray, dropout.mask_pools(blueprint, 1))), 400
     starts = dropout.mask_starts(1, 1, steps, len(pools))
     assert (starts != dropout.mask_starts(1, 2, steps, len(pools))).mean() > 0.99
     for block, pool, offsets in zip(blueprint.blocks, pools, starts.T, strict=False):

@@ -1,8 +1,12 @@
 """Dropout masks, cut from a pool that is drawn once. Drawing afresh takes half the time of some networks."""
 
-import numpy as np
+from math import ceil
 
-from nas1d.bench.data.dataset import Floats, Indices
+import numpy as np
+from keras import ops
+
+from nas1d.bench.data.dataset import Indices
+from nas1d.bench.training.stepping import Tensor
 from nas1d.strategies.seeds import derive_seed
 from nas1d.strategies.spaces.blueprint import Blueprint
 
@@ -11,7 +15,7 @@ _STARTS = 2**14
 _PERIOD = 1_048_583  # a longer pool repeats; a prime keeps the repeats out of step with rows and channels
 
 
-def mask_pools(blueprint: Blueprint, seed: int) -> list[Floats]:
+def mask_pools(blueprint: Blueprint, seed: int) -> list[Tensor]:
     """For each block with dropout, a batch's mask and room to slide it. Kept values are scaled up, as in Keras."""
     rng = np.random.default_rng(derive_seed(seed, "masks"))
     pools = []
@@ -19,7 +23,7 @@ def mask_pools(blueprint: Blueprint, seed: int) -> list[Floats]:
         if block.dropout:
             size = blueprint.recipe.batch_size * block.out_size + _ALIGNMENT * _STARTS
             kept = rng.random(min(size, _PERIOD), np.float32) >= block.dropout
-            pools.append(np.resize(kept * np.float32(1 / (1 - block.dropout)), size))
+            pools.append(ops.tile(kept * np.float32(1 / (1 - block.dropout)), [ceil(size / _PERIOD)]))
     return pools
 
 

@@ -41,7 +41,7 @@ def initial_state(blueprint: Blueprint, seed: int) -> State:
 class Learner:
     def __init__(self, blueprint: Blueprint, data: FoldData, state: State, seed: int, precision: str) -> None:
         self._blueprint, self._first, self._seed, self._steps = blueprint, state, seed, state.steps
-        pools = [ops.convert_to_tensor(pool) for pool in dropout.mask_pools(blueprint, seed)]
+        pools = dropout.mask_pools(blueprint, seed)
         self._pool_count = len(pools)
         functions = Functions(
             partial(_loss, blueprint, precision), partial(_logits, blueprint), (data.x, data.y, pools)
