@@ -154,7 +154,7 @@ class _Coordinator:
             f"in {'a narrowed' if settings.choices else 'the whole'} {settings.space} space; "
             f"budget {clock(settings.budget)}, limit {clock(settings.limit)}"
         )
-        trainers = counted(len(self._machine.seats(settings.trainers)), "trainer")
+        trainers = counted(len(self._machine.seats(settings.trainers, settings.trials)), "trainer")
         say(f"{trainers} on {self._machine}{'' if self._machine.gpus else ', no GPU'}; results in {self._folder.path}")
         if ended:
             say(f"Resuming: {ended} of {counted(planned, 'run')} had ended")

@@ -58,9 +58,10 @@ class Machine:
         """bfloat16 is known to pay only in TensorFlow's kernels for CPUs that have it."""
         return "bfloat16" if self.has_bfloat16 and not self.gpus and backend_name() == "tensorflow" else "float32"
 
-    def seats(self, trainers: int | None) -> tuple[Seat, ...]:
+    def seats(self, trainers: int | None, trials: int | None = None) -> tuple[Seat, ...]:
+        """With fewer trials than cores, each trainer gets several."""
         devices = [gpu.uuid for gpu in self.gpus] or [CPU]
-        count = trainers or len(self.gpus) or self.cores
+        count = trainers or len(self.gpus) or min(self.cores, trials or self.cores)
         return tuple(Seat(devices[index % len(devices)], max(1, self.cores // count)) for index in range(count))
 
     def memory_cap(self, trainers: int | None) -> int:

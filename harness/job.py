@@ -36,7 +36,7 @@ class Job:
 
     @property
     def seats(self) -> tuple[Seat, ...]:
-        return self.machine.seats(self.settings.trainers)
+        return self.machine.seats(self.settings.trainers, self.settings.trials)
 
     @property
     def precision(self) -> str:

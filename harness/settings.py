@@ -90,6 +90,7 @@ class Settings:
             "of training's large products: float32, bfloat16, or auto (bfloat16 on a CPU that has it)",
         ),
     )
+    xla: bool = field(default=False, metadata=_setting(values.switch, None, "compile each network with XLA (off)"))
     gpus: tuple[int, ...] | None = field(
         default=None, metadata=_setting(values.gpu_list, "all|none|0,1", "the GPUs to use (all)", free=True)
     )

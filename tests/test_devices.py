@@ -66,6 +66,11 @@ def test_the_memory_cap_fits_the_smaller_card_when_shared():
     assert find_machine(None).memory_cap(trainers=4) == 2 * GIB
 
 
+def test_a_lone_trial_gets_every_core():
+    machine = find_machine(())
+    assert [seat.threads for seat in machine.seats(None, trials=1)] == [machine.cores]
+
+
 def test_gpus_train_in_float32():
     assert find_machine(None).best_precision == "float32"
 

@@ -278,6 +278,12 @@ def test_equal_epochs_resampled_on_two_data_sets_one_of_them_synthetic(data, out
     assert tested.n_unique(["dataset", "repeat", "row"]) == tested.n_unique(["row"]) == 4
 
 
+def test_xla_and_more_trainers_than_devices_run_a_study(data, out):
+    run(data, "--out", out, *TINY, "--xla", "--trainers", 3)
+    assert table(out, "trials")["status"].to_list() == ["completed"] * 4
+    assert table(out, "runs").select("trainers", "val_score").row(0) == (3, table(out, "trials")["val_score"].max())
+
+
 def test_the_jax_backend_runs_a_study(data, out):
     run(data, "--out", out, *TINY, "--strategies", "hyperband", "--epochs", 6, env={"KERAS_BACKEND": "jax"})
     assert json.loads((out / "study.json").read_text())["environment"]["backend"] == "jax"

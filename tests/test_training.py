@@ -64,7 +64,7 @@ def test_the_cases_cover_every_option():
     assert {(p.kind, value) for p in SMALL.parameters if "rate" not in p.kind for value in p.values} <= seen
 
 
-@pytest.mark.parametrize("seed", range(CASES))
+@pytest.mark.parametrize("seed", range(CASES + 3))
 def test_outputs_and_gradients_are_those_of_stock_keras(seed):
     config, length, channels = case(seed)
     rows = rows_of(length, channels)
@@ -73,7 +73,7 @@ def test_outputs_and_gradients_are_those_of_stock_keras(seed):
     blueprint = replace(blueprint, recipe=replace(blueprint.recipe, optimizer="sgd", learning_rate=1.0, momentum=0.0))
     state = initial_state(blueprint, seed)
     learner, model = (
-        Learner(blueprint, FoldData(rows, None), state, seed, "float32"),
+        Learner(blueprint, FoldData(rows, None), state, seed, "float32", xla=seed >= CASES),
         stock_twin(blueprint, rows, state),
     )
     assert model.count_params() == blueprint.parameters

@@ -29,7 +29,8 @@ def batch_norm(x: Tensor, gamma: Tensor, beta: Tensor, epsilon: float) -> tuple[
 
 
 class Stepper:
-    def __init__(self, functions: Functions, recipe: Recipe, arrays: Arrays) -> None:
+    def __init__(self, functions: Functions, recipe: Recipe, arrays: Arrays, xla: bool) -> None:
+        """JAX always compiles with XLA."""
         self._arrays, self._constants = jax.tree.map(jnp.array, arrays), functions.constants
         self._step = jax.jit(partial(_step, functions, recipe), donate_argnums=0)
         self._logits = jax.jit(functions.logits)

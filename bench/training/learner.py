@@ -39,7 +39,9 @@ def initial_state(blueprint: Blueprint, seed: int) -> State:
 
 
 class Learner:
-    def __init__(self, blueprint: Blueprint, data: FoldData, state: State, seed: int, precision: str) -> None:
+    def __init__(
+        self, blueprint: Blueprint, data: FoldData, state: State, seed: int, precision: str, xla: bool = False
+    ) -> None:
         self._blueprint, self._first, self._seed, self._steps = blueprint, state, seed, state.steps
         pools = dropout.mask_pools(blueprint, seed)
         self._pool_count = len(pools)
@@ -51,7 +53,7 @@ class Learner:
             live_views(blueprint, state.weights.moving, trained=False),
             [live_views(blueprint, slot) for slot in state.slots],
         )
-        self._stepper = backend.Stepper(functions, blueprint.recipe, arrays)
+        self._stepper = backend.Stepper(functions, blueprint.recipe, arrays, xla)
 
     def weights(self) -> Weights:
         now, first = self._stepper.arrays(slots=False), self._first.weights

@@ -32,6 +32,7 @@ class Rules:
     patience: int
     order_seed: int
     precision: str
+    xla: bool = False
 
 
 class _DivergedError(Exception):
@@ -42,7 +43,12 @@ def train_trial(
     trial: Trial, blueprint: Blueprint, data: FoldData, rules: Rules, parent: Checkpoint | None, observer: Observer
 ) -> tuple[Result, Checkpoint | None]:
     learner = Learner(
-        blueprint, data, parent.state if parent else initial_state(blueprint, trial.seed), trial.seed, rules.precision
+        blueprint,
+        data,
+        parent.state if parent else initial_state(blueprint, trial.seed),
+        trial.seed,
+        rules.precision,
+        rules.xla,
     )
     best = parent.best if parent else None
     status: TrialStatus = "completed"

@@ -51,12 +51,13 @@ def batch_norm(x: Tensor, gamma: Tensor, beta: Tensor, epsilon: float) -> tuple[
 class Stepper:
     """Holds a network's arrays on the device, and updates them in place. One trace serves every batch size."""
 
-    def __init__(self, functions: Functions, recipe: Recipe, arrays: Arrays) -> None:
+    def __init__(self, functions: Functions, recipe: Recipe, arrays: Arrays, xla: bool) -> None:
         self._functions, self._recipe = functions, recipe
         self._variables: Any = tf.nest.map_structure(tf.Variable, arrays)
         vector, scalar = tf.TensorSpec([None], tf.int32), tf.TensorSpec([], tf.float32)
-        self.step = tf.function(self._step, autograph=False).get_concrete_function(vector, vector, scalar)
-        self.logits = tf.function(self._logits, autograph=False).get_concrete_function(vector)
+        traced = tf.function(autograph=False, jit_compile=xla)
+        self.step = traced(self._step).get_concrete_function(vector, vector, scalar)
+        self.logits = traced(self._logits).get_concrete_function(vector)
 
     def arrays(self, slots: bool) -> Arrays:
         wanted = self._variables if slots else self._variables._replace(slots=[])
