@@ -7,8 +7,10 @@ from pathlib import Path
 
 from nas1d.bench.data.dataset import Dataset
 from nas1d.bench.data.loading import load_datasets
+from nas1d.bench.data.reading import Reading
 from nas1d.bench.data.search_rows import SearchRows
-from nas1d.bench.data.splits import Split, make_split, split_unit
+from nas1d.bench.data.splits import Split, make_split, split_seed, split_unit
+from nas1d.bench.metrics import metric_for
 from nas1d.bench.results.data_tables import keep_samples, keep_split
 from nas1d.bench.results.folder import ResultsFolder, RunKey
 from nas1d.bench.results.tables import Table
@@ -30,17 +32,19 @@ from nas1d.harness.study import (
 from nas1d.harness.supervisor import Supervisor
 from nas1d.strategies.context import Caps
 from nas1d.strategies.errors import InputError
-from nas1d.strategies.seeds import derive_seed
 from nas1d.tui.introduction import describe_data
 from nas1d.tui.progress import Progress
 from nas1d.tui.text import clock, counted, say
 
 
 def run_study(
-    sources: Sequence[str], out: Path | None, preset: str, settings: Settings, launcher: Launcher
+    sources: Sequence[str], reading: Reading, out: Path | None, preset: str, settings: Settings, launcher: Launcher
 ) -> tuple[ResultsFolder, bool]:
     """Returns the results folder, and whether no run of this command's plan failed or was killed."""
-    datasets = load_datasets(sources)
+    datasets = load_datasets(sources, reading)
+    if settings.metric and all(metric_for(settings.metric, not one.classes) != settings.metric for one in datasets):
+        task = "classes" if datasets[0].classes else "quantities"
+        raise InputError(f"--metric {settings.metric} does not suit labels that are {task}; see --task")
     if out and not str(out).isprintable():
         raise InputError(f"--out {out}: the name must be printable text")
     folder = ResultsFolder(
@@ -112,7 +116,7 @@ class _Coordinator:
                     self._split_by[key.dataset],
                     self._launcher,
                     signals,
-                    partial(progress.tick, key),
+                    partial(progress.tick, key, job.metric),
                 )
                 ended[key.run_id] = supervisor.supervise()
                 progress.ended(key, ended[key.run_id])
@@ -121,9 +125,7 @@ class _Coordinator:
         return all(ended[key.run_id]["status"] in ("completed", "stopped_at_budget") for key in plan)
 
     def _make_split(self, dataset: Dataset, repeat: int) -> Split:
-        return make_split(
-            dataset, self._split_by[dataset.name], derive_seed(self._settings.split_seed, "split", repeat)
-        )
+        return make_split(dataset, self._split_by[dataset.name], split_seed(self._settings.split_seed, repeat))
 
     def _kept_split(self, dataset: Dataset, repeat: int) -> Split:
         own = repeat if self._settings.resample else None

@@ -9,7 +9,7 @@ import numpy as np
 from nas1d.bench.data.dataset import PARTS, Dataset
 from nas1d.bench.data.search_rows import Scaling, SearchRows
 from nas1d.bench.data.splits import Split
-from nas1d.bench.metrics import METRICS
+from nas1d.bench.metrics import METRICS, decide
 from nas1d.bench.results.data_tables import keep_predictions
 from nas1d.bench.results.files import sync, write_json
 from nas1d.bench.results.folder import FORMAT_VERSION
@@ -41,9 +41,10 @@ def finish(job: Job, dataset: Dataset, split: Split, split_by: str, final: list[
         "split_by": split_by,
         "classes": dataset.classes,
         "input_shape": dataset.x.shape[1:],
+        "channel_names": dataset.channels,
         "parameters": model.count_params(),
         "trials": [{"trial": trial.number, "fold": trial.fold, "config": trial.config} for trial in final],
-        "metric": job.settings.metric,
+        "metric": job.metric,
         "scores": dict.fromkeys(PARTS) | (_score(job, model, dataset, split, final) if scored else {}),
     }
     draft.replace(folder / "model.keras")
@@ -55,7 +56,8 @@ def _assemble(job: Job, rows: SearchRows, final: list[Trial]) -> Any:
     models = []
     for trial in final:
         blueprint = job.blueprint(trial.config)
-        models.append(build_model(blueprint, Scaling.fit(rows.x, rows.fold(trial.fold)[0])))
+        train = rows.fold(trial.fold)[0]
+        models.append(build_model(blueprint, Scaling.fit(rows.x, train), rows.target_scaling(train)))
         models[-1].set_weights(
             stock_arrays(blueprint, Checkpoint.load(job.folder.checkpoint(trial.number)).best.weights)
         )
@@ -67,7 +69,7 @@ def _score(job: Job, model: Any, dataset: Dataset, split: Split, final: list[Tri
     # A model from another fold, or a refit, has trained on validation rows.
     parts = PARTS if all(trial.fold is None for trial in final) else ("train", "test")
     rows = {part: split.rows(part) for part in parts}
-    probabilities = {part: predict(model, dataset.x, rows[part], batch_size) for part in parts}
+    outputs = {part: predict(model, dataset.x, rows[part], batch_size) for part in parts}
     held_out = parts[1:]
     keep_predictions(
         job.results,
@@ -75,7 +77,7 @@ def _score(job: Job, model: Any, dataset: Dataset, split: Split, final: list[Tri
         dataset,
         split,
         np.concatenate([rows[part] for part in held_out]),
-        np.concatenate([probabilities[part] for part in held_out]),
+        np.concatenate([outputs[part] for part in held_out]),
     )
-    metric = METRICS[job.settings.metric]
-    return {part: metric(dataset.y[rows[part]], probabilities[part].argmax(axis=1)) for part in parts}
+    metric = METRICS[job.metric]
+    return {part: metric(dataset.y[rows[part]], decide(outputs[part])) for part in parts}

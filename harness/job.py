@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from nas1d.bench.data.dataset import Indices
+from nas1d.bench.data.arrays import Indices
+from nas1d.bench.metrics import metric_for
 from nas1d.bench.results.folder import ResultsFolder, RunFolder, RunKey
 from nas1d.harness.devices import Machine, Seat
 from nas1d.harness.settings import Settings
@@ -37,6 +38,10 @@ class Job:
     @property
     def seats(self) -> tuple[Seat, ...]:
         return self.machine.seats(self.settings.trainers, self.settings.trials)
+
+    @property
+    def metric(self) -> str:
+        return metric_for(self.settings.metric, self.shape.is_regression)
 
     @property
     def precision(self) -> str:

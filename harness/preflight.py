@@ -3,7 +3,7 @@
 import traceback
 from collections.abc import Mapping
 
-from nas1d.bench.data.dataset import Indices
+from nas1d.bench.data.arrays import Indices
 from nas1d.harness.job import make_context
 from nas1d.harness.settings import Settings
 from nas1d.harness.strategy_specs import StrategySpec

@@ -8,6 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from nas1d.bench.data.conditions import Condition
+from nas1d.bench.data.reading import Reading
+from nas1d.bench.data.targets import TASKS
 from nas1d.bench.metrics import METRICS
 from nas1d.harness import values
 from nas1d.harness.presets import PRESETS
@@ -68,8 +71,26 @@ class Settings:
         default=None,
         metadata=_setting(values.size, "SIZE", "cap on a training step's memory (4GiB, less on a small device)"),
     )
-    metric: str = field(
-        default="accuracy", metadata=_setting(values.one_of(METRICS), "NAME", f"{', '.join(METRICS)} (accuracy)")
+    metric: str | None = field(
+        default=None, metadata=_setting(values.one_of(METRICS), "NAME", f"{', '.join(METRICS)} (accuracy, or rmse)")
+    )
+    # These are free because the data's fingerprint guards what they change.
+    label: str | None = field(
+        default=None,
+        metadata=_setting(str, "COL", "the label's column: a name, a number from 1, first or last", free=True),
+    )
+    group: str | None = field(default=None, metadata=_setting(str, "COL", "the subject's column", free=True))
+    ignore: tuple[str, ...] = field(
+        default=(),
+        metadata=_setting(values.texts, "COL,COL", "columns to pass over; * stands for any letters", free=True),
+    )
+    sheet: str | None = field(default=None, metadata=_setting(str, "NAME", "the workbook's sheet", free=True))
+    task: str | None = field(
+        default=None,
+        metadata=_setting(values.one_of(TASKS), "NAME", f"{' or '.join(TASKS)} (by the labels)", free=True),
+    )
+    test_where: Condition | None = field(
+        default=None, metadata=_setting(Condition.parse, "COL=VALUES", "make these rows the test part", free=True)
     )
     split: str | None = field(
         default=None,
@@ -104,12 +125,16 @@ class Settings:
     def search_space(self) -> Space:
         return SPACES[self.space].with_choices(self.choices)
 
+    def reading(self, test_file: Path | None, local_copy: Path | None) -> Reading:
+        return Reading(**{name: getattr(self, name) for name in READING}, test_file=test_file, local_copy=local_copy)
+
     def fixed(self) -> dict[str, Any]:
         """The settings that a study keeps for good."""
         return {name: getattr(self, name) for name, about in OPTIONS.items() if not about["free"]}
 
 
 OPTIONS = {option.name: option.metadata for option in fields(Settings)}
+READING = [option.name for option in fields(Reading) if option.name in OPTIONS]
 
 
 def flag(name: str) -> str:

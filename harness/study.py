@@ -9,9 +9,8 @@ from datetime import UTC, datetime
 from importlib import metadata
 from typing import Any
 
-import numpy as np
-
 from nas1d.bench.data.dataset import Dataset
+from nas1d.bench.metrics import metric_for
 from nas1d.bench.results.files import LockedError, locked, write_json
 from nas1d.bench.results.folder import FORMAT_VERSION, PRODUCT, ResultsFolder
 from nas1d.bench.results.tables import create_tables
@@ -40,9 +39,11 @@ def existing_study(folder: ResultsFolder) -> Study | None:
 
 def check_same_study(study: Study, folder: ResultsFolder, settings: Settings, datasets: Sequence[Dataset]) -> None:
     ours = json.loads(json.dumps(settings.fixed()))
-    # Naming the split that the study took by default changes nothing.
+    # Naming the split or the metric that the study took by default changes nothing.
     if {entry["split_by"] for entry in study["datasets"]} == {settings.split}:
         del ours["split"]
+    if {entry["metric"] for entry in study["datasets"]} == {settings.metric}:
+        del ours["metric"]
     changes = [
         f"{name} is {json.dumps(study['settings'].get(name))} there and {json.dumps(value)} here"
         for name, value in ours.items()
@@ -71,7 +72,11 @@ def new_study(
         "settings": settings.fixed(),
         "caps": asdict(caps),
         "strategies": [],
-        "datasets": [_describe(dataset, split_by[dataset.name]) for dataset in datasets],
+        "datasets": [
+            dataset.describe()
+            | {"split_by": split_by[dataset.name], "metric": metric_for(settings.metric, not dataset.classes)}
+            for dataset in datasets
+        ],
         "environment": {
             "python": platform.python_version(),
             "platform": platform.platform(),
@@ -121,18 +126,3 @@ def write_study(folder: ResultsFolder, study: Study) -> None:
     folder.staging.mkdir(exist_ok=True)
     create_tables(folder)
     write_json(folder.study, study, folder.staging)
-
-
-def _describe(dataset: Dataset, split_by: str) -> dict[str, Any]:
-    return {
-        "name": dataset.name,
-        "fingerprint": dataset.fingerprint,
-        "synthetic": dataset.synthetic,
-        "rows": len(dataset.y),
-        "length": dataset.shape.length,
-        "channels": dataset.shape.channels,
-        "classes": dict(zip(dataset.classes, np.bincount(dataset.y).tolist(), strict=True)),
-        "groups": None if dataset.groups is None else len(np.unique(dataset.groups)),
-        "split_by": split_by,
-        "split_given": dataset.given_split is not None,
-    }

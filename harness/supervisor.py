@@ -41,7 +41,7 @@ class Supervisor:
         self._job, self._dataset, self._split, self._split_by = (job, dataset, split, split_by)
         self._launcher, self._signals, self._on_tick = launcher, signals, on_tick
         self._journal = Journal(job.folder.journal)
-        self._recorder = Recorder(job.results, job.key.run_id, self._journal, job.blueprint)
+        self._recorder = Recorder(job.results, job.key.run_id, self._journal, job.blueprint, job.metric)
         self._origin = time.monotonic() - elapsed_so_far(job.folder, self._journal)
 
     def supervise(self) -> dict[str, Any]:
@@ -206,7 +206,7 @@ class Supervisor:
             "epochs": sum(len(result.curve) for result in results),
             "best_trial": model and model["trials"][0]["trial"],
             "parameters": model and model["parameters"],
-            "metric": job.settings.metric,
+            "metric": job.metric,
             "train_score": scores["train"],
             "val_score": scores["validation"],
             "test_score": scores["test"],

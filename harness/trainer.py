@@ -72,9 +72,7 @@ def serve_trials(job: Job, rows: SearchRows, connection: Connection) -> None:
 class _Trainer:
     def __init__(self, job: Job, rows: SearchRows, connection: Connection) -> None:
         self._job, self._rows, self._connection = job, rows, connection
-        self._rules = Rules(
-            job.settings.metric, job.settings.patience, job.settings.seed, job.precision, job.settings.xla
-        )
+        self._rules = Rules(job.metric, job.settings.patience, job.settings.seed, job.precision, job.settings.xla)
         self._data: FoldData | None = None
 
     def train(self, trial: Trial) -> Result:

@@ -7,13 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from nas1d.strategies.spaces.blueprint import Blueprint, Shape
 from nas1d.strategies.spaces.space import Config, Space
 
 if TYPE_CHECKING:
-    import numpy as np
     from numpy.typing import NDArray
 
 # A space up to this size is listed when draws keep failing; a larger one is given up after as many draws.
@@ -49,8 +48,8 @@ class Context:
     epochs: int
     trials: int | None
     total_epochs: int | None = None
-    # The class index of each row that a fold is scored on; None is the study's validation part.
-    validation_labels: Mapping[int | None, NDArray[np.int64]] = field(default_factory=dict)
+    # The class index, or the value, of each row that a fold is scored on; None is the study's validation part.
+    validation_labels: Mapping[int | None, NDArray[Any]] = field(default_factory=dict)
     _tried: set[tuple[Blueprint, int | None]] = field(default_factory=set, init=False)
 
     @property

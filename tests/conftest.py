@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+from nas1d.harness.cli import main
 from support import waves
 
 settings.register_profile(
@@ -20,3 +21,24 @@ def data(tmp_path_factory):
 @pytest.fixture
 def out(tmp_path):
     return tmp_path / "results"
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs a command that does not train, in this process. Returns what it printed, with the progress last."""
+
+    def call(*arguments, status=0):
+        code = main(list(map(str, arguments)))
+        out, err = capsys.readouterr()
+        assert code == status, err
+        return out if "--json" in arguments and not status else out + err
+
+    return call
+
+
+@pytest.fixture(autouse=True)
+def no_real_downloads(monkeypatch, tmp_path):
+    """No test reaches the user's cache or a real site: an address with no scheme is refused before any connection."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    for name in ("NAS1D_PHYSIONET_URL", "NAS1D_ZENODO_URL"):
+        monkeypatch.setenv(name, "nowhere")

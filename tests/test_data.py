@@ -56,7 +56,7 @@ def test_subjects_are_found_under_their_usual_names(tmp_path, name):
     ("arrays", "note"),
     [
         ({"x": X, "y": Y, "child": GROUPS}, "Not used: 'child'"),
-        ({"x": X, "y": Y}, "No groups array"),
+        ({"x": X, "y": Y}, "Nothing names the subjects"),
         (CLEAN | {"x": X[:, None]}, "more channels than samples"),
         ({"x": spoiled(X, X[-1]), "y": Y, "splits": np.where(GROUPS < 18, "train", "test")}, "copies of 1 row in"),
         (CLEAN | {"x": np.where((np.arange(60) % 2 == 0)[:, None] & (GROUPS < 22)[:, None], 0, X)}, "far from 70/20"),
@@ -78,6 +78,35 @@ def test_numbered_labels_read_alike_as_integers_floats_or_one_hot(tmp_path):
     assert datasets[0].classes == tuple(map(str, range(12)))
 
 
+@pytest.mark.parametrize(
+    ("y", "task", "classes"),
+    [
+        (np.arange(60) % 5 * 10.0, None, 5),
+        (np.arange(60) % 30 + 1, None, 30),
+        (np.arange(60) % 30 + 18, None, 0),
+        (np.arange(60) % 3 / 2, None, 0),
+        (np.arange(60) % 3 / 2, "classification", 3),
+        (np.arange(60) % 3, "regression", 0),
+    ],
+)
+def test_a_few_whole_numbers_are_classes_and_other_numbers_are_quantities(y, task, classes):
+    assert len(make_dataset("d", X, y, task=task).classes) == classes
+
+
+def test_spellings_of_a_subject_or_label_are_one_but_single_letters_keep_their_case():
+    dataset = make_dataset(
+        "d", X, np.array(["f", "F", "paced", "Paced", "Paced"] * 12), np.array(["07", "7", "p1", "P1"] * 15)
+    )
+    assert dataset.classes == ("F", "Paced", "f")
+    assert dataset.describe()["groups"] == 2
+
+
+@pytest.mark.parametrize("y", [np.arange(60.0) ** 2, spoiled(np.full(60, 0.5), 0), spoiled(np.zeros(60), 0.5)])
+def test_a_regression_is_split_with_its_range_in_training(y):
+    dataset = make_dataset("d", X, y)
+    assert set(dataset.strata[make_split(dataset, "row", 0).rows("train")]) == set(dataset.strata) != {0}
+
+
 @pytest.mark.parametrize("name", CLEAN)
 def test_the_fingerprint_follows_every_array(tmp_path, name):
     changed = CLEAN | {name: spoiled(CLEAN[name], CLEAN[name][-1])}
@@ -87,7 +116,7 @@ def test_the_fingerprint_follows_every_array(tmp_path, name):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"x": spoiled(X, np.nan)}, "row 7"),
+        ({"x": spoiled(X, np.nan)}, "no value at all.*row 7"),
         ({"x": spoiled(X, 1e300)}, "row 7"),
         ({"x": X[:, 0]}, "rows x length"),
         ({"x": X[:0], "y": Y[:0]}, "rows x length"),
@@ -103,7 +132,6 @@ def test_the_fingerprint_follows_every_array(tmp_path, name):
         ({"y": spoiled(Y, "")}, "y is missing in row 7"),
         ({"y": spoiled(np.arange(60.0) % 2, np.nan)}, "y is missing in row 7"),
         ({"y": np.zeros(60)}, "one class"),
-        ({"y": X[:, 0]}, "fractional"),
         ({"y": np.arange(60)}, "60 different labels"),
         ({"y": np.ones((60, 2))}, "not one-hot"),
         ({"groups": spoiled(GROUPS.astype(str), "nan")}, "groups is missing in row 7"),
@@ -119,7 +147,7 @@ def test_bad_arrays_are_named(tmp_path, change, message):
 def test_missing_arrays_and_files_are_named(tmp_path):
     with pytest.raises(InputError, match="it holds 'signals'"):
         load(tmp_path, signals=X)
-    for source, message in ((tmp_path / "gone.npz", "no such file"), (tmp_path, r"only \.npz")):
+    for source, message in ((tmp_path / "gone.npz", "no such file"), (tmp_path, "no pair of files")):
         with pytest.raises(InputError, match=message):
             load_dataset(str(source))
     with pytest.raises(InputError, match="same name"):
@@ -190,7 +218,7 @@ def test_a_rare_class_goes_to_training_and_is_reported():
 def test_splits_that_cannot_be_made_are_explained():
     with pytest.raises(InputError, match="2 separate subjects are too few"):
         make_split(make_dataset("d", X, Y, GROUPS % 2), "subject", 0)
-    with pytest.raises(InputError, match="needs a groups array"):
+    with pytest.raises(InputError, match="name its column with --group"):
         split_unit(make_dataset("d", X, Y), "subject")
 
 
@@ -233,4 +261,6 @@ def test_metrics_agree_with_scikit_learn(pairs):
         "balanced_accuracy": metrics.balanced_accuracy_score(labels, predictions),
         "macro_f1": metrics.f1_score(labels, predictions, average="macro"),
     }
+    expected |= {"rmse": metrics.root_mean_squared_error(labels, predictions)}
+    expected |= {"mae": metrics.mean_absolute_error(labels, predictions)}
     assert {name: metric(labels, predictions) for name, metric in METRICS.items()} == pytest.approx(expected)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -276,6 +277,33 @@ def test_equal_epochs_resampled_on_two_data_sets_one_of_them_synthetic(data, out
         .agg("row")
     )
     assert tested.n_unique(["dataset", "repeat", "row"]) == tested.n_unique(["row"]) == 4
+
+
+def test_a_regression_beside_a_classification_is_scored_in_its_own_unit(data, out, tmp_path):
+    rng = np.random.default_rng(0)
+    sizes = rng.uniform(1, 5, 300)
+    x, y = sizes[:, None] * np.sin(np.linspace(0, 6, 32)) + rng.normal(0, 0.1, (300, 32)), 5000 + 100 * sizes
+    pl.DataFrame(x).with_columns(target=y).write_csv(tmp_path / "sizes.csv")
+    text, _ = run(tmp_path / "sizes.csv", data, "--out", out, *TINY, "--epochs", 12, "--repeats", 2, "--metric", "mae")
+    runs = table(out, "runs").sort("val_score")
+    assert dict(runs.select("dataset", "metric").rows()) == {"sizes": "mae", "waves": "accuracy"}
+    best = runs.filter(dataset="sizes").row(0, named=True)
+    assert best["val_score"] == pytest.approx(
+        table(out, "trials").filter(run_id=best["run_id"])["val_score"].min(), rel=1e-3
+    )
+    assert table(out, "epochs")["val_score"].min() > 0
+    tested = (
+        table(out, "predictions")
+        .filter(run_id=best["run_id"], split="test")
+        .cast({"label": float, "prediction": float})
+    )
+    assert (tested["label"].to_numpy() == y[tested["row"]]).all()
+    assert (tested["label"] - tested["prediction"]).abs().mean() == pytest.approx(best["test_score"], rel=1e-3)
+    assert best["test_score"] < np.abs(y - np.median(y)).mean() / 2
+    assert "training median" in text
+    assert f"validation score: {best['val_score']:.4f}" in text
+    assert re.search(rf"random +best +\S+ +{best['val_score']:.4f}", text)
+    assert "does not suit" in run(data, "--out", tmp_path / "other", "--metric", "rmse", status=2)[1]
 
 
 def test_xla_and_more_trainers_than_devices_run_a_study(data, out):

@@ -89,6 +89,23 @@ def test_outputs_and_gradients_are_those_of_stock_keras(seed):
     np.testing.assert_allclose(keras.ops.softmax(logits), model(rows.x[:60]), atol=1e-4)
 
 
+def test_a_regression_has_stock_keras_gradients_on_standardised_values():
+    arrays = waves()
+    dataset = make_dataset("waves", arrays["x"], 1000 + arrays["x"][:, 3])
+    rows = SearchRows.of(dataset, make_split(dataset, "row", 0))
+    config = SMALL.with_choices({"dropout": [0], "optimizer": ["sgd"]}).sample(random.Random(0))
+    blueprint, train = PAPER.blueprint(config, rows.shape), rows.fold(None)[0]
+    state, scaling = initial_state(blueprint, 1), rows.target_scaling(train)
+    learner = Learner(blueprint, FoldData(rows, None), state, 1, "float32")
+    model = build_model(blueprint, Scaling.fit(rows.x, train), scaling)
+    model.set_weights(stock_arrays(blueprint, state.weights))
+    model.compile(stock_optimizer(blueprint.recipe), "mse", loss_weights=1 / rows.y[train].var(), run_eagerly=True)
+    [(_, loss)] = learner.train(np.arange(24), epoch=1)
+    assert loss == pytest.approx(model.train_on_batch(rows.x[:24], rows.y[:24]), rel=1e-3)
+    for ours, theirs in zip(stock_arrays(blueprint, learner.weights()), model.get_weights(), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("optimizer", "momentum"), [("adam", 0), ("adagrad", 0), ("rmsprop", 0), ("rmsprop", 0.9), ("sgd", 0), ("sgd", 0.9)]
 )

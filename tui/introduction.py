@@ -1,37 +1,56 @@
-"""What a study says about its data before it trains: enough to catch a file that was misread."""
+"""What is said about data before training on it: enough to catch a file that was misread."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from nas1d.bench.data.dataset import PARTS, Dataset
-from nas1d.bench.data.splits import SHARES, Split, absent_classes, copies_across_parts
+from nas1d.bench.data.names import listed
+from nas1d.bench.data.splits import LEFT_OUT, SHARES, Split, absent_classes, copies_across_parts, shared_keys
 from nas1d.tui.text import counted, titled
 
-_CLASSES_SHOWN = 8
 _SHARE_TOLERANCE = 0.1
 
 
-def describe_data(dataset: Dataset, split: Split, split_by: str) -> Iterator[str]:
-    shape, rows = dataset.shape, len(dataset.y)
-    sizes = [len(split.rows(part)) for part in PARTS]
-    classes = ", ".join(dataset.classes[:_CLASSES_SHOWN]) + (", ..." if shape.outputs > _CLASSES_SHOWN else "")
-    yield (
-        f"{titled(dataset.name, dataset.synthetic)}: {rows:,} rows of {counted(shape.length, 'sample')} x "
-        f"{counted(shape.channels, 'channel')}, {shape.outputs} classes ({classes}); split by {split_by} into "
-        + ", ".join(f"{size:,} {part}" for size, part in zip(sizes, PARTS, strict=True))
+def describe_data(dataset: Dataset, split: Split | None, split_by: str) -> Iterator[str]:
+    shape = dataset.shape
+    task = f"{shape.outputs} classes ({listed(dataset.classes, 8)})"
+    if shape.is_regression:
+        task = f"a regression on labels from {dataset.y.min():.4g} to {dataset.y.max():.4g}"
+    line = (
+        f"{titled(dataset.name, dataset.synthetic)}: {len(dataset.y):,} rows of {counted(shape.length, 'sample')} x "
+        f"{counted(shape.channels, 'channel')}, {task}"
     )
-    if dataset.unused:
-        yield f"  Not used: {', '.join(dataset.unused)}."
+    if split:
+        line += f"; split by {split_by} into " + ", ".join(f"{len(split.rows(part)):,} {part}" for part in PARTS)
+    yield line
+    notes = list(dataset.notes)
+    if len(dataset.channels) > 1:
+        notes.append(f"Channels: {listed(dataset.channels, 12)}.")
     if dataset.groups is None:
-        yield "  No groups array names the subjects. If one subject has several rows, the scores will be too high."
+        notes.append(
+            "Nothing names the subjects (--group). If one subject has several rows, the scores will be too high."
+        )
     if shape.channels > shape.length:
-        yield "  There are more channels than samples. If x is rows x channels x length, swap its last two axes."
+        notes.append("There are more channels than samples. If x is rows x channels x length, swap its last two axes.")
+    yield from (f"  {note}" for note in (*notes, *(_split_notes(dataset, split, split_by) if split else ())))
+
+
+def _split_notes(dataset: Dataset, split: Split, split_by: str) -> Iterator[str]:
     for part, absent in absent_classes(dataset, split).items():
-        yield f"  The {part} part has no row of class {', '.join(absent)}."
-    if dataset.given_split is not None:
-        yield "  The file's own split is used; every repeat has the same test rows."
-        if copies := copies_across_parts(dataset, split):
-            yield f"  It puts copies of {counted(copies, 'row')} in more than one part, so the scores will be too high."
-    elif np.abs(np.array(sizes) / rows - SHARES).max() > _SHARE_TOLERANCE:
-        yield f"  This is far from 70/20/10, because {split_by}s stay whole, and those with an identical row together."
+        yield f"The {part} part has no row of class {listed(absent, 8)}."
+    if dataset.given_split is None:
+        if (
+            max(abs(np.mean(split.parts == part) - share) for part, share in zip(PARTS, SHARES, strict=True))
+            > _SHARE_TOLERANCE
+        ):
+            yield f"This is far from 70/20/10, because {split_by}s stay whole and identical rows together."
+        return
+    yield "The given test rows are used, the same in every repeat."
+    if left_out := len(split.rows(LEFT_OUT)):
+        twins = "" if split_by == "row" else f" or share a {split_by} with one"
+        yield f"Left out of training: {counted(left_out, 'row')} that copy a test row{twins}."
+    if dataset.groups is not None and split_by != "row" and len(shared := shared_keys(dataset.groups, split.parts)):
+        yield f"This standard split has subject {listed(shared)} on both sides."
+    if copies := copies_across_parts(dataset, split):
+        yield f"It puts copies of {counted(copies, 'row')} in more than one part, so the scores will be too high."

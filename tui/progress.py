@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
+from nas1d.bench.metrics import signed
 from nas1d.bench.results.folder import RunKey
 from nas1d.bench.results.journal import Journal
 from nas1d.tui.text import clock, counted, say, score
@@ -18,12 +19,12 @@ class Progress:
         self._seconds = {RunKey(run["dataset"], run["strategy"], run["repeat"]): run["wall_s"] for run in ended}
         self._last_line = time.monotonic()
 
-    def tick(self, key: RunKey, journal: Journal, elapsed_s: float) -> None:
+    def tick(self, key: RunKey, metric: str, journal: Journal, elapsed_s: float) -> None:
         if time.monotonic() - self._last_line < min(max(elapsed_s / 10, 5), 300):
             return
         scores = [event.result.score for event in journal.told if event.result.score is not None]
         trials = f"{len(journal.told)}/{self._settings['trials'] or 'unlimited'} trials"
-        state = f"{trials}, best validation {score(max(scores, default=None))}, {clock(elapsed_s)}"
+        state = f"{trials}, best validation {score(signed(metric, max(scores, default=None)))}, {clock(elapsed_s)}"
         self._line(key, state, self._projected(key, journal, elapsed_s), elapsed_s)
 
     def ended(self, key: RunKey, run: dict[str, Any]) -> None:

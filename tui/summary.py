@@ -6,8 +6,16 @@ from typing import Any
 
 import polars as pl
 
-from nas1d.bench.analysis.summary import SCORE_COLUMNS, cost_summary, majority_scores, most_consistent, score_summary
+from nas1d.bench.analysis.summary import (
+    SCORE_COLUMNS,
+    baseline,
+    baseline_scores,
+    cost_summary,
+    most_consistent,
+    score_summary,
+)
 from nas1d.bench.data.dataset import PARTS
+from nas1d.bench.metrics import ERRORS
 from nas1d.bench.results.folder import ResultsFolder
 from nas1d.bench.results.tables import Table
 from nas1d.tui.text import clock, counted, score, table, titled
@@ -34,9 +42,10 @@ def _sections(
 ) -> Iterator[str]:
     metric = runs["metric"][0]
     name = titled(dataset["name"], dataset["synthetic"])
-    yield f"{name}: {metric} of each run's best model, split by {dataset['split_by']}"
-    majority = ["majority class", "", *map(score, majority_scores(splits, metric).values())]
-    yield table([["strategy", "", *PARTS], *_score_rows(runs), majority], labels=2)
+    direction = " (lower is better)" if metric in ERRORS else ""
+    yield f"{name}: {metric}{direction} of each run's best model, split by {dataset['split_by']}"
+    constant = [baseline(metric)[0], "", *map(score, baseline_scores(splits, metric).values())]
+    yield table([["strategy", "", *PARTS], *_score_rows(runs), constant], labels=2)
     costs = list(cost_summary(runs).iter_rows(named=True))
     times = [
         [cost["strategy"], str(cost["runs"]), *(clock(cost[figure]) for figure in _FIGURES), _tally(cost["outcomes"])]
@@ -70,7 +79,9 @@ def _notes(folder: ResultsFolder, dataset: dict[str, Any], runs: pl.DataFrame) -
         yield "Split by row: one subject's rows lie in several parts, so these scores may not hold for new subjects."
     if runs.select("hardware", "trainers", "precision").n_unique() > 1:
         yield "The runs used different hardware, precisions or numbers of trainers, so their times do not compare."
-    scored = runs.drop_nulls("val_score").sort("val_score", descending=True, maintain_order=True)
+    scored = runs.drop_nulls("val_score").sort(
+        "val_score", descending=runs["metric"][0] not in ERRORS, maintain_order=True
+    )
     for best in scored.head(1).iter_rows(named=True):
         yield (
             f"Best model by validation score: {score(best['val_score'])} (test {score(best['test_score'])}), "

@@ -1,6 +1,7 @@
 """Plain-text formatting."""
 
 import contextlib
+import re
 import sys
 from collections.abc import Sequence
 
@@ -14,7 +15,8 @@ def clock(seconds: float | None) -> str:
 
 
 def score(value: float | None) -> str:
-    return "-" if value is None else f"{value:.4f}"
+    """An error may be in any unit."""
+    return "-" if value is None else f"{value:.2e}" if 0 < abs(value) < 1e-3 else f"{value:.4f}"
 
 
 def counted(count: int, noun: str) -> str:
@@ -28,6 +30,11 @@ def titled(dataset: str, synthetic: bool) -> str:
 def printable(text: str) -> str:
     """Users' text, with nothing in it that a terminal would obey."""
     return "".join(letter if letter.isprintable() or letter == "\n" else repr(letter)[1:-1] for letter in text)
+
+
+def as_cell(text: str) -> str:
+    """Users' text, which no spreadsheet will take for a formula."""
+    return f"'{text}" if re.match(r"\s*[=+@-]|[\t\r]", text) and not re.fullmatch(r"-[0-9.]+", text) else text
 
 
 def say(line: str) -> None:

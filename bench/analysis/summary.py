@@ -1,23 +1,32 @@
 """The paper's summary figures, from a results folder alone."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import polars as pl
 
+from nas1d.bench.data.arrays import Targets
 from nas1d.bench.data.dataset import PARTS
-from nas1d.bench.metrics import METRICS
+from nas1d.bench.metrics import ERRORS, METRICS
 
 SCORE_COLUMNS = dict(zip(PARTS, ("train_score", "val_score", "test_score"), strict=True))
+_BASELINES: dict[str, tuple[str, Callable[[Targets], Any]]] = {
+    "rmse": ("training mean", np.mean),
+    "mae": ("training median", np.median),
+}
 _KEYS = ("dataset", "strategy")
 
 
 def score_summary(runs: pl.DataFrame) -> pl.DataFrame:
     """A row for each data set, strategy and split. `runs` counts those that have a score."""
-    score = pl.col("score")
+    score, is_error = pl.col("score"), pl.col("metric").first().is_in(ERRORS)
+    best, worst = (pl.when(lowest).then(score.min()).otherwise(score.max()) for lowest in (is_error, ~is_error))
     return (
-        runs.select(*_KEYS, **SCORE_COLUMNS)
-        .unpivot(PARTS, index=_KEYS, variable_name="split", value_name="score")
+        runs.select(*_KEYS, "metric", **SCORE_COLUMNS)
+        .unpivot(PARTS, index=[*_KEYS, "metric"], variable_name="split", value_name="score")
         .group_by(*_KEYS, "split", maintain_order=True)
-        .agg(runs=score.count(), best=score.max(), worst=score.min(), mean=score.mean(), std=score.std())
+        .agg(runs=score.count(), best=best, worst=worst, mean=score.mean(), std=score.std())
     )
 
 
@@ -41,12 +50,18 @@ def cost_summary(runs: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def majority_scores(splits: pl.DataFrame, metric: str) -> dict[str, float]:
-    """The score on each part for always naming the commonest training class, averaged over a data set's splits."""
+def baseline(metric: str) -> tuple[str, Callable[[Targets], Any]]:
+    """What the best constant answer is called, and how to find it."""
+    return _BASELINES.get(metric, ("majority class", lambda labels: np.bincount(labels).argmax()))
+
+
+def baseline_scores(splits: pl.DataFrame, metric: str) -> dict[str, float]:
+    """The score on each part for the training rows' best constant answer, averaged over a data set's splits."""
     scores = []
     for split in splits.partition_by("repeat"):
-        labels = np.unique(split["label"].to_numpy().astype(str), return_inverse=True)[1]
+        texts = split["label"].to_numpy().astype(str)
+        labels = texts.astype(float) if metric in ERRORS else np.unique(texts, return_inverse=True)[1]
         parts = {part: labels[(split["split"] == part).to_numpy()] for part in PARTS}
-        commonest = np.bincount(parts["train"]).argmax()
-        scores.append([METRICS[metric](rows, np.full_like(rows, commonest)) for rows in parts.values()])
+        constant = baseline(metric)[1](parts["train"])
+        scores.append([METRICS[metric](rows, np.full_like(rows, constant)) for rows in parts.values()])
     return dict(zip(PARTS, np.mean(scores, axis=0).tolist(), strict=True))

@@ -6,32 +6,72 @@ from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
+import numpy as np
+
 from nas1d.bench.data import synthetic
 from nas1d.bench.data.dataset import Dataset, make_dataset
-from nas1d.bench.data.npz import read_npz
-from nas1d.strategies.errors import InputError
+from nas1d.bench.data.public.catalogue import ARCHIVE_PREFIX, RECORD_SETS, archive_pair, prepared_rows
+from nas1d.bench.data.readers.files import read_file
+from nas1d.bench.data.readers.pairs import find_pair, read_pair, test_file_beside
+from nas1d.bench.data.reading import Reading, Rows
+from nas1d.strategies.errors import InputError, naming
 
 
-def load_datasets(sources: Sequence[str]) -> list[Dataset]:
-    datasets = list(map(load_dataset, sources))
+def load_datasets(sources: Sequence[str], reading: Reading | None = None) -> list[Dataset]:
+    if reading and reading.test_file and len(sources) > 1:
+        raise InputError("--test goes with one DATA file; put each pair of files in a folder of its own")
+    datasets = [load_dataset(source, reading) for source in sources]
     for first, second in combinations(datasets, 2):
         if first.name == second.name or first.fingerprint == second.fingerprint:
             raise InputError(f"{first.name} and {second.name} have the same name or the same content; each must differ")
     return datasets
 
 
-def load_dataset(source: str) -> Dataset:
+def load_dataset(source: str, reading: Reading | None = None) -> Dataset:
+    reading = reading or Reading()
     if source == synthetic.NAME:
+        if reading.test_where or reading.test_file:
+            raise InputError(f"{source} takes no --test or --test-where")
         return synthetic.synthetic_cohort()
-    path = Path(source)
-    try:
-        if not path.exists():
-            raise InputError(f"no such file; DATA is an .npz file or {synthetic.NAME}")
-        if path.suffix.lower() != ".npz":
-            raise InputError("only .npz files can be read; make one with numpy.savez(file, x=signals, y=labels)")
-        # The name goes into file names, and pandas passes over files that start with an underscore.
-        name = re.sub(r"[^\w-]+", "-", path.stem).strip("_-")[:40] or "data"
-        arrays, unused = read_npz(path)
-        return replace(make_dataset(name, **arrays, synthetic=False), unused=unused)
-    except (InputError, OSError) as error:
-        raise InputError(f"{source}: {error}") from error
+    title, rows = read_source(source, reading)
+    # The name goes into file names, and pandas passes over files that start with an underscore.
+    name = re.sub(r"[^\w-]+", "-", title).strip("_-")[:40] or "data"
+    with naming(source):
+        split = rows.split
+        if reading.test_where:
+            if rows.chosen is None or not rows.chosen.any() or rows.chosen.all():
+                share = "every" if rows.chosen is not None and rows.chosen.any() else "no"
+                raise InputError(f"--test-where: {reading.test_where} in {share} row; give another column or value")
+            split = np.where(rows.chosen, "test", "train")
+        dataset = make_dataset(name, rows.x, rows.y, rows.groups, rows.records, split, task=reading.task or rows.task)
+    return replace(
+        dataset,
+        notes=rows.notes + dataset.notes,
+        channels=rows.channels,
+        split_by_rule=rows.split_by_rule or rows.chosen is not None,
+        known_overlap=rows.known_overlap,
+    )
+
+
+def read_source(source: str, reading: Reading) -> tuple[str, Rows]:
+    """A title for the data, and its rows."""
+    path = Path(source).expanduser()
+    if path.is_file():
+        if reading.test_file:
+            return re.sub(r"(?i)[_-]train$", "", path.stem), read_pair(path, reading.test_file, reading)
+        rows = read_file(path, reading)
+        if other := test_file_beside(path):
+            rows = replace(rows, notes=(*rows.notes, f"To test on {other.name}, add --test {other}."))
+        return path.stem, rows
+    if reading.test_file:
+        raise InputError(f"--test goes with a file of training rows, and {source} is not a file")
+    if source in RECORD_SETS:
+        return source, prepared_rows(source, reading)
+    if source.lower().startswith(ARCHIVE_PREFIX):
+        title, train, test = archive_pair(source[len(ARCHIVE_PREFIX) :], reading.local_copy)
+    elif path.is_dir():
+        title, train, test = find_pair(path)
+    else:
+        names = ", ".join([synthetic.NAME, *RECORD_SETS, f"{ARCHIVE_PREFIX}NAME"])
+        raise InputError(f"{source}: no such file or folder, and not one of the names {names}")
+    return title, read_pair(train, test, reading)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from nas1d.bench.data.dataset import Dataset, Floats, Indices
+from nas1d.bench.data.arrays import Floats, Indices, Targets
+from nas1d.bench.data.dataset import Dataset
 from nas1d.bench.data.splits import Split
 from nas1d.strategies.protocol import ALL_ROWS
 from nas1d.strategies.spaces.blueprint import Shape
@@ -30,20 +31,28 @@ class Scaling:
         scale = 1 / np.where(deviation > 1e-30, deviation, 1)
         return cls(scale.astype(np.float32), (-mean * scale).astype(np.float32))
 
+    def inverse(self) -> "Scaling":
+        return Scaling(np.reciprocal(self.scale), -self.offset / self.scale)
+
+    def apply(self, x: Floats) -> Floats:
+        scaled = x * self.scale
+        scaled += self.offset
+        return scaled
+
 
 @dataclass(frozen=True)
 class SearchRows:
     """A data set without its test rows."""
 
     x: Floats
-    y: Indices
+    y: Targets
     shape: Shape
     is_validation: NDArray[np.bool_]
     folds: Indices
 
     @classmethod
     def of(cls, dataset: Dataset, split: Split) -> "SearchRows":
-        kept = split.parts != "test"
+        kept = split.folds >= 0
         return cls(
             dataset.x[kept], dataset.y[kept], dataset.shape, split.parts[kept] == "validation", split.folds[kept]
         )
@@ -53,5 +62,9 @@ class SearchRows:
         held_out = self.is_validation if fold is None else (self.folds == fold) & (fold != ALL_ROWS)
         return np.flatnonzero(~held_out), np.flatnonzero(held_out)
 
-    def validation_labels(self) -> dict[int | None, Indices]:
+    def target_scaling(self, train: Indices) -> Scaling | None:
+        """A regression learns standardised values, so that one set of learning rates suits any unit."""
+        return Scaling.fit(self.y[:, None, None], train) if self.shape.is_regression else None
+
+    def validation_labels(self) -> dict[int | None, Targets]:
         return {fold: self.y[self.fold(fold)[1]] for fold in [None, *np.unique(self.folds).tolist()]}

@@ -10,17 +10,24 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from nas1d.bench.data.dataset import PARTS, Dataset, Indices, Texts
+from nas1d.bench.data.arrays import Indices, Texts
+from nas1d.bench.data.dataset import PARTS, Dataset
 from nas1d.strategies.errors import InputError
+from nas1d.strategies.seeds import derive_seed
 
 SHARES = (0.7, 0.2, 0.1)
 FOLDS = 5
+LEFT_OUT = "left_out"
+
+
+class TooFewError(InputError):
+    pass
 
 
 @dataclass(frozen=True)
 class Split:
-    parts: Texts  # one of PARTS for each row
-    folds: Indices  # -1 for test rows
+    parts: Texts  # one of PARTS, or LEFT_OUT, for each row
+    folds: Indices  # -1 for the rows that a search never sees
 
     def rows(self, part: str) -> Indices:
         return np.flatnonzero(self.parts == part)
@@ -29,71 +36,91 @@ class Split:
 def split_unit(dataset: Dataset, asked: str | None) -> str:
     """What stays together: subject, record or row."""
     if asked == "subject" and dataset.groups is None:
-        raise InputError(f"{dataset.name}: --split subject needs a groups array that names each row's subject")
+        raise InputError(
+            f"{dataset.name}: --split subject needs to know each row's subject; name its column with --group"
+        )
     if asked == "row":
         return "row"
     return "subject" if dataset.groups is not None else "record" if dataset.records is not None else "row"
 
 
+def split_seed(seed: int, repeat: int) -> int:
+    return derive_seed(seed, "split", repeat)
+
+
 def make_split(dataset: Dataset, unit: str, seed: int) -> Split:
     keys = {"subject": dataset.groups, "record": dataset.records, "row": None}[unit]
-    units = _inseparable(dataset, keys)
+    copies = _copies(dataset)
+    units = _inseparable([copies] if keys is None else [copies, keys])
     rng = np.random.default_rng(seed)
 
     def divide(rows: NDArray[np.bool_], shares: Sequence[float]) -> Indices:
-        return _divide(np.unique(units[rows], return_inverse=True)[1], dataset.y[rows], shares, rng)
+        return _divide(np.unique(units[rows], return_inverse=True)[1], dataset.strata[rows], shares, rng)
 
     if dataset.given_split is None:
         parts = np.array(PARTS)[divide(np.ones(len(units), bool), SHARES)]
     else:
         parts = dataset.given_split.astype(np.array(PARTS).dtype)
-        if keys is not None:
-            _refuse_shared(dataset.name, unit, keys, parts)
-        if "validation" not in parts:
+        if dataset.split_by_rule:
+            for column in (copies,) if keys is None else (copies, keys):
+                parts[(parts != "test") & np.isin(column, column[parts == "test"])] = LEFT_OUT
+        elif keys is not None:
+            _refuse_shared(dataset, unit, keys, parts)
+        if "validation" not in parts and "train" in parts:
             parts[parts == "train"] = np.array(PARTS)[divide(parts == "train", SHARES[:2])]
-    if len(set(parts)) < len(PARTS) or len(set(dataset.y[parts == "train"])) < 2:
+    if not set(parts) >= set(PARTS) or len(set(dataset.strata[parts == "train"])) < 2:
         remedy = "give more data" if unit == "row" else "give more data, or use --split row"
-        raise InputError(
-            f"{dataset.name}: {units.max() + 1} separate {unit}s are too few for a training part with two classes, "
+        if LEFT_OUT in parts:
+            raise InputError(
+                f"{dataset.name}: too few rows are left to train on once the {unit}s that --test-where picks "
+                f"are set aside; pick by a column that keeps {unit}s whole"
+            )
+        raise TooFewError(
+            f"{dataset.name}: {units.max() + 1} separate {unit}s are too few for a training part with two labels, "
             f"a validation part and a test part (identical rows stay together); {remedy}"
         )
-    folds = np.full(len(parts), -1)
-    folds[parts != "test"] = np.unique(divide(parts != "test", [1.0] * FOLDS), return_inverse=True)[1]
+    folds, searched = np.full(len(parts), -1), np.isin(parts, PARTS[:2])
+    folds[searched] = np.unique(divide(searched, [1.0] * FOLDS), return_inverse=True)[1]
     return Split(parts, folds)
 
 
 def absent_classes(dataset: Dataset, split: Split) -> dict[str, list[str]]:
     """For each part that lacks some, the classes that it lacks."""
-    absent = {part: np.setdiff1d(np.arange(len(dataset.classes)), dataset.y[split.rows(part)]) for part in PARTS}
+    absent = {part: np.setdiff1d(np.arange(len(dataset.classes)), dataset.strata[split.rows(part)]) for part in PARTS}
     return {part: [dataset.classes[index] for index in indices] for part, indices in absent.items() if len(indices)}
 
 
 def copies_across_parts(dataset: Dataset, split: Split) -> int:
     """How many different rows occur in more than one part."""
-    return len(_shared(_inseparable(dataset, None), split.parts))
+    return len(shared_keys(_copies(dataset), split.parts))
 
 
-def _shared(keys: NDArray[Any], parts: Texts) -> NDArray[Any]:
+def shared_keys(keys: NDArray[Any], parts: Texts) -> NDArray[Any]:
     present, counts = np.unique(np.concatenate([np.unique(keys[parts == part]) for part in PARTS]), return_counts=True)
     return np.asarray(present[counts > 1])
 
 
-def _refuse_shared(name: str, unit: str, keys: Texts, parts: Texts) -> None:
-    if len(shared := _shared(keys, parts)):
+def _refuse_shared(dataset: Dataset, unit: str, keys: Texts, parts: Texts) -> None:
+    if len(shared := np.setdiff1d(shared_keys(keys, parts), np.array(dataset.known_overlap, str))):
         raise InputError(
-            f"{name}: its split array puts {unit} {str(shared[0])!r} ({len(shared)} in all) in more than one part; "
-            "mend or remove that array, or accept the overlap with --split row"
+            f"{dataset.name}: its own split puts {unit} {str(shared[0])!r} ({len(shared)} in all) "
+            "in more than one part; mend or remove that split, or accept the overlap with --split row"
         )
 
 
-def _inseparable(dataset: Dataset, keys: Texts | None) -> Indices:
-    """Number the sets of rows that share a key or are identical."""
-    digests = np.array([hashlib.sha256(row.data).digest() for row in dataset.x])
+def _copies(dataset: Dataset) -> Indices:
+    """The same number for identical rows. Adding 0 makes -0.0 and 0.0 alike."""
+    digests = np.array([hashlib.sha256((row + 0).data).digest() for row in dataset.x])
+    return np.unique(digests, return_inverse=True)[1]
+
+
+def _inseparable(columns: Sequence[NDArray[Any]]) -> Indices:
+    """Number the sets of rows that share a value in any of these columns."""
     links = []
-    for column in (digests,) if keys is None else (digests, keys):
+    for column in columns:
         _, first, inverse = np.unique(column, return_index=True, return_inverse=True)
         links.append(first[inverse])
-    rows = len(digests)
+    rows = len(columns[0])
     edges = (np.tile(np.arange(rows), len(links)), np.concatenate(links))
     graph = coo_array((np.ones(rows * len(links)), edges), shape=(rows, rows))
     return np.asarray(connected_components(graph, directed=False)[1], np.int64)

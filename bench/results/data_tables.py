@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from nas1d.bench.data.dataset import Dataset, Floats, Indices
+from nas1d.bench.data.arrays import Floats, Indices
+from nas1d.bench.data.dataset import Dataset
 from nas1d.bench.data.splits import Split
+from nas1d.bench.metrics import decide
 from nas1d.bench.results.folder import ResultsFolder
 from nas1d.bench.results.tables import Table
 
@@ -21,25 +23,25 @@ def keep_split(folder: ResultsFolder, dataset: Dataset, repeat: int | None, spli
 
 
 def keep_samples(folder: ResultsFolder, dataset: Dataset, split: Split) -> None:
-    """Store the first training row of each class."""
+    """Store the first training row of each class, or of each fifth of a regression's values."""
     train = split.rows("train")
-    firsts = train[np.unique(dataset.y[train], return_index=True)[1]]
+    firsts = train[np.unique(dataset.strata[train], return_index=True)[1]]
     rows = [
-        {"dataset": dataset.name, "label": dataset.classes[dataset.y[row]], "channel": channel, "values": values}
-        for row in firsts
+        {"dataset": dataset.name, "label": label, "channel": channel, "values": values}
+        for row, label in zip(firsts, dataset.as_text(dataset.y[firsts]).tolist(), strict=True)
         for channel, values in enumerate(dataset.x[row].T.copy())
     ]
     Table(folder, "samples").add(f"{dataset.name}.samples", rows)
 
 
 def keep_predictions(
-    folder: ResultsFolder, run_id: str, dataset: Dataset, split: Split, rows: Indices, probabilities: Floats
+    folder: ResultsFolder, run_id: str, dataset: Dataset, split: Split, rows: Indices, outputs: Floats
 ) -> None:
     columns = {
         "run_id": [run_id] * len(rows),
         "split": split.parts[rows].tolist(),
-        "prediction": np.array(dataset.classes)[probabilities.argmax(axis=1)].tolist(),
-        "probabilities": list(probabilities),
+        "prediction": dataset.as_text(decide(outputs)).tolist(),
+        "probabilities": list(outputs) if dataset.classes else [None] * len(rows),
     }
     Table(folder, "predictions").add(run_id, columns | _keys(dataset, rows))
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from nas1d.bench.metrics import signed
 from nas1d.bench.results.folder import ResultsFolder
 from nas1d.bench.results.journal import Journal, Told
 from nas1d.bench.results.tables import Rows, Table
@@ -20,8 +21,14 @@ class Recorder:
     """A file of trials or epochs is named for the count of ended trials that the table holds with it."""
 
     def __init__(
-        self, folder: ResultsFolder, run_id: str, journal: Journal, blueprint: Callable[[Config], Blueprint]
+        self,
+        folder: ResultsFolder,
+        run_id: str,
+        journal: Journal,
+        blueprint: Callable[[Config], Blueprint],
+        metric: str,
     ) -> None:
+        self._metric = metric
         self._run_id, self._journal, self._blueprint = run_id, journal, blueprint
         self._tables = {name: Table(folder, name) for name in ("trials", "epochs", "telemetry")}
         self._cursors = {name: table.cursor(run_id) for name, table in self._tables.items()}
@@ -60,7 +67,7 @@ class Recorder:
             "error": result.error,
             "epochs": trial.start_epoch + len(result.curve),
             "best_epoch": result.best_epoch,
-            "val_score": result.score,
+            "val_score": signed(self._metric, result.score),
             "val_loss": result.val_loss,
             "parameters": blueprint.parameters,
             "macs": blueprint.macs,
@@ -71,6 +78,6 @@ class Recorder:
         }
 
     def _epoch_rows(self, event: Told) -> Iterator[dict[str, Any]]:
-        return (
-            {"run_id": self._run_id, "trial": event.result.trial, **epoch._asdict()} for epoch in event.result.curve
-        )
+        for epoch in event.result.curve:
+            figures = epoch._replace(val_score=signed(self._metric, epoch.val_score))._asdict()
+            yield {"run_id": self._run_id, "trial": event.result.trial, **figures}

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nas1d.bench.data.dataset import Floats
+from nas1d.bench.data.arrays import Floats
 from nas1d.bench.results.files import written_whole
 from nas1d.bench.training.weights import Weights
 

@@ -5,7 +5,7 @@ from math import ceil
 import numpy as np
 from keras import ops
 
-from nas1d.bench.data.dataset import Indices
+from nas1d.bench.data.arrays import Indices
 from nas1d.bench.training.stepping import Tensor
 from nas1d.strategies.seeds import derive_seed
 from nas1d.strategies.spaces.blueprint import Blueprint

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from nas1d.bench.data.dataset import Floats, Indices
+from nas1d.bench.data.arrays import Floats, Indices
 from nas1d.bench.data.search_rows import Scaling, SearchRows
 from nas1d.bench.training import dropout
 from nas1d.bench.training.backend import backend
@@ -25,11 +25,9 @@ class FoldData:
         self.fold = fold
         self.train, self.validation = rows.fold(fold)
         self.validation_labels = rows.y[self.validation]
-        scaling = Scaling.fit(rows.x, self.train)
-        scaled = rows.x * scaling.scale
-        scaled += scaling.offset
-        self.x = ops.convert_to_tensor(scaled[:, None])
-        self.y = ops.convert_to_tensor(rows.y.astype(np.int32))
+        self.x = ops.convert_to_tensor(Scaling.fit(rows.x, self.train).apply(rows.x)[:, None])
+        self.target_scaling = scaling = rows.target_scaling(self.train)
+        self.y = ops.convert_to_tensor(scaling.apply(rows.y).astype(np.float32) if scaling else rows.y.astype(np.int32))
 
 
 def initial_state(blueprint: Blueprint, seed: int) -> State:
@@ -98,7 +96,10 @@ def _loss(
     sizes = [ops.shape(rows)[0] * block.out_size for block in blueprint.blocks if block.dropout]
     masks = [ops.slice(pools[index], [starts[index]], [size]) for index, size in enumerate(sizes)]
     logits, moving = training_logits(blueprint, backend.take_rows(x, rows), trained, moving, masks, precision)
-    return ops.mean(ops.sparse_categorical_crossentropy(backend.take_rows(y, rows), logits, from_logits=True)), moving
+    targets = backend.take_rows(y, rows)
+    if blueprint.shape.is_regression:
+        return ops.mean(ops.square(ops.reshape(logits, (-1,)) - targets)), moving
+    return ops.mean(ops.sparse_categorical_crossentropy(targets, logits, from_logits=True)), moving
 
 
 def _logits(blueprint: Blueprint, trained: list[Tensor], moving: list[Tensor], constants: Any, rows: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from scipy.special import log_softmax
 
-from nas1d.bench.metrics import METRICS
+from nas1d.bench.metrics import METRICS, decide, signed
 from nas1d.bench.training.checkpoint import BestEpoch, Checkpoint
 from nas1d.bench.training.learner import FoldData, Learner, initial_state
 from nas1d.strategies.protocol import Epoch, Result, TrialStatus
@@ -121,7 +121,12 @@ def _validate(learner: Learner, data: FoldData, rules: Rules, epoch: int, observ
     logits, labels = np.concatenate(batches), data.validation_labels
     if not np.isfinite(logits).all():
         raise _DivergedError(f"the validation outputs overflowed in epoch {epoch}")
-    log_probabilities = log_softmax(logits.astype(np.float64), axis=1)
-    loss = -float(log_probabilities[np.arange(len(labels)), labels].mean())
-    score = METRICS[rules.metric](labels, logits.argmax(axis=1))
-    return BestEpoch(epoch, score, loss, weights, np.exp(log_probabilities).astype(np.float32))
+    if scaling := data.target_scaling:
+        loss = float(np.square(logits[:, 0] - scaling.apply(labels)).mean())
+        predictions = scaling.inverse().apply(logits.astype(np.float64))
+    else:
+        log_probabilities = log_softmax(logits.astype(np.float64), axis=1)
+        loss = -float(log_probabilities[np.arange(len(labels)), labels].mean())
+        predictions = np.exp(log_probabilities)
+    score = signed(rules.metric, METRICS[rules.metric](labels, decide(predictions))) or 0.0
+    return BestEpoch(epoch, score, loss, weights, predictions.astype(np.float32))

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import layers
 
-from nas1d.bench.data.dataset import Floats, Indices
+from nas1d.bench.data.arrays import Floats, Indices
 from nas1d.bench.data.search_rows import Scaling
 from nas1d.strategies.spaces.blueprint import POOL_SIZE, Blueprint, Recipe
 
@@ -17,8 +17,8 @@ BATCH_NORM_MOMENTUM = 0.9
 BATCH_NORM_EPSILON = 1e-3
 
 
-def build_model(blueprint: Blueprint, scaling: Scaling) -> Any:
-    """An untrained model from raw rows to class probabilities."""
+def build_model(blueprint: Blueprint, scaling: Scaling, target_scaling: Scaling | None = None) -> Any:
+    """An untrained model from raw rows to class probabilities, or to a regression's values in their own unit."""
     recipe = blueprint.recipe
     initializers = {"kernel_initializer": recipe.weight_initializer, "bias_initializer": recipe.bias_initializer}
     x = inputs = keras.Input((blueprint.shape.length, blueprint.shape.channels))
@@ -36,6 +36,9 @@ def build_model(blueprint: Blueprint, scaling: Scaling) -> Any:
             x = {"max": layers.MaxPooling1D, "average": layers.AveragePooling1D}[block.pooling](POOL_SIZE)(x)
         if block.dropout:
             x = layers.Dropout(block.dropout)(x)
+    if target_scaling:
+        back = target_scaling.inverse()
+        return keras.Model(inputs, layers.Rescaling(back.scale.item(), back.offset.item())(x))
     return keras.Model(inputs, layers.Activation("softmax", dtype="float32")(x))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from nas1d.bench.data.dataset import Floats
+from nas1d.bench.data.arrays import Floats
 
 Tensor = Any
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import keras
 import numpy as np
 
-from nas1d.bench.data.dataset import Floats
+from nas1d.bench.data.arrays import Floats
 from nas1d.bench.training.products import live_taps
 from nas1d.strategies.seeds import derive_seed
 from nas1d.strategies.spaces.blueprint import Blueprint

@@ -73,7 +73,9 @@ def draw_networks(dataset: Dataset, count: int, seed: int) -> list[Config]:
 
 def load_speed_data(source: str) -> Dataset:
     if source not in ("synthetic-small", "synthetic-long"):
-        return load_dataset(source)
+        if not (dataset := load_dataset(source)).classes:
+            raise InputError(f"{source}: the benchmark needs classes, and its labels are quantities")
+        return dataset
     cohort = synthetic_cohort()
     x, y = cohort.x[:500], cohort.y[:500]
     if source == "synthetic-long":

@@ -15,7 +15,11 @@ class Shape:
 
     length: int
     channels: int
-    outputs: int
+    outputs: int  # one for each class; a regression has one
+
+    @property
+    def is_regression(self) -> bool:
+        return self.outputs == 1
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""From raw ECG records to rows."""

@@ -1,0 +1,115 @@
+"""Resamples, filters and cuts one record into rows."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cache
+
+import numpy as np
+from scipy import signal
+
+from nas1d.bench.data.arrays import MOST_VALUES, Floats, Indices, Texts
+from nas1d.bench.data.ecg.peaks import LEAST_RATE, find_peaks
+from nas1d.bench.data.ecg.quality import bad_samples
+from nas1d.bench.data.ecg.recipe import Recipe
+from nas1d.bench.data.ecg.records import Lead, Record, lead_key
+from nas1d.bench.data.gaps import fill_gaps
+
+_FILTER_PERIODS = 3.3  # of the band's lowest edge; with a Hamming window the slope is then as wide as that edge is high
+
+
+class DroppedError(Exception):
+    """Why a whole record is left out. It names no value of the patient's, because it is saved."""
+
+
+@dataclass(frozen=True)
+class Cut:
+    x: Floats  # every row, good or not
+    faults: Texts  # for each row; empty where there is none
+
+
+def chosen_leads(record: Record, recipe: Recipe) -> list[Lead]:
+    leads = []
+    for name, unit in zip(recipe.leads, recipe.units, strict=True):
+        if (lead := record.leads.get(lead_key(name))) is None or not len(lead.samples):
+            raise DroppedError(f"no lead {name}")
+        if not lead.unit or lead.unit != unit:
+            raise DroppedError(f"lead {name} is not in {unit or 'a physical unit'}")
+        leads.append(lead)
+    return leads
+
+
+def cut_record(leads: list[Lead], recipe: Recipe, beats: Indices | None = None) -> Cut:
+    """`beats` are annotated places in the first lead, which spare the detector."""
+    length = min(round(len(lead.samples) * recipe.rate / lead.rate) for lead in leads)
+    if length * len(leads) > MOST_VALUES:
+        raise DroppedError(f"over the limit of {MOST_VALUES:,} values")
+    row_length = recipe.row_length or length
+    if length < max(2, row_length):
+        raise DroppedError("shorter than a row")
+    bad = list(map(bad_samples, leads))
+    for fault, mask in (item for faults in bad for item in faults.items()):
+        if mask.all():
+            raise DroppedError(fault)
+    whole = [_without_gaps(lead.samples) for lead in leads]
+    if recipe.beats:
+        places = _detected(whole[0], leads[0].rate) if beats is None else beats
+        starts = np.rint((places / leads[0].rate - recipe.before) * recipe.rate).astype(np.int64)
+    else:
+        starts = np.arange(0, length - row_length + 1, row_length)
+    if len(starts) * row_length * len(leads) > MOST_VALUES:
+        raise DroppedError(f"over the limit of {MOST_VALUES:,} values")
+    faults = np.where((starts < 0) | (starts + row_length > length), "incomplete beat", "").astype(object)
+    starts = np.clip(starts, 0, length - row_length)
+    x = np.empty((len(starts), row_length, len(leads)), np.float32)
+    for channel, (lead, samples) in enumerate(zip(leads, whole, strict=True)):
+        shaped = _filtered(_resampled(samples, lead.rate, recipe.rate), recipe)
+        x[:, :, channel] = np.lib.stride_tricks.sliding_window_view(shaped, row_length)[starts]
+        first, end = (
+            np.minimum(edge * lead.rate / recipe.rate, len(samples)).astype(int)
+            for edge in (starts, starts + row_length)
+        )
+        for fault, mask in bad[channel].items():
+            counts = np.r_[0, np.cumsum(mask)]
+            faults[(counts[end] - counts[first] > recipe.most_bad * (end - first)) & (faults == "")] = fault
+    return Cut(x, faults.astype(str))
+
+
+def _without_gaps(samples: Floats) -> Floats:
+    if (known := np.isfinite(samples)).all():
+        return samples
+    filled = fill_gaps(np.where(known, samples, np.nan)[None, :, None])[0].ravel()
+    return np.pad(filled, (0, len(samples) - len(filled)), mode="edge")
+
+
+def _detected(samples: Floats, rate: float) -> Indices:
+    if rate < LEAST_RATE:
+        raise DroppedError(f"sampled below {LEAST_RATE:g} Hz, too slowly to find beats")
+    if not len(peaks := find_peaks(samples, rate)):
+        raise DroppedError("no beat found")
+    return peaks
+
+
+def _resampled(samples: Floats, rate: float, wanted: float) -> Floats:
+    if rate == wanted:
+        return samples
+    ratio = Fraction(wanted / rate).limit_denominator(10_000)
+    # The filter's ripple would turn a constant offset into a tone.
+    level = samples.mean()
+    shifted = signal.resample_poly(samples - level, ratio.numerator, ratio.denominator, padtype="edge") + level
+    return np.pad(shifted, (0, max(0, round(len(samples) * wanted / rate) - len(shifted))), mode="edge")
+
+
+def _filtered(samples: Floats, recipe: Recipe) -> Floats:
+    if not recipe.band:
+        return samples
+    taps = _taps(recipe.band, recipe.rate)
+    # Symmetric taps, centred, shift no wave.
+    padded = np.pad(samples - samples.mean() * (recipe.band[0] > 0), len(taps) // 2, mode="reflect")
+    return np.asarray(signal.oaconvolve(padded, taps, "valid"))
+
+
+@cache
+def _taps(band: tuple[float, ...], rate: float) -> Floats:
+    edges = [edge for edge in band if edge]
+    count = round(_FILTER_PERIODS * rate / min(edges[0], 5)) | 1
+    return np.asarray(signal.firwin(count, edges, pass_zero=not band[0], fs=rate), np.float32)

@@ -1,0 +1,181 @@
+"""Finds the records in a folder, and joins them to a labels table by key."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from nas1d.bench.data import names
+from nas1d.bench.data.ecg.facts import MEASURES, Facts
+from nas1d.bench.data.ecg.recipe import Selection
+from nas1d.bench.data.ecg.records import SUFFIXES
+from nas1d.bench.data.readers.columns import only_named
+from nas1d.bench.data.readers.files import read_sheet
+from nas1d.bench.data.readers.sheet import Header, Sheet, Wanted
+from nas1d.strategies.errors import InputError, naming
+
+_SIGNAL_SUFFIXES = (".dat", ".mat")  # a WFDB record's other files
+
+
+@dataclass(frozen=True)
+class Entry:
+    key: str
+    path: Path
+    facts: Facts = field(default_factory=dict)  # from a table; they override the record's own
+
+
+@dataclass(frozen=True)
+class Drop:
+    record: str
+    label: str
+    reason: str
+    rows: int | None = None  # None where the whole record went
+    detail: str = ""  # shown and never saved, since a library's message may quote the file
+
+
+@dataclass(frozen=True)
+class Cohort:
+    entries: list[Entry]
+    selection: Selection
+    drops: list[Drop] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    standard_split: bool = False  # the selection's test part is the data set's own
+    known_overlap: tuple[str, ...] = ()
+
+
+def find_entries(source: Path) -> list[Entry]:
+    if source.is_file():
+        paths = [source.with_suffix(".hea") if source.suffix.lower() in _SIGNAL_SUFFIXES else source]
+    else:
+        hidden = re.compile(r"(^|/)(\.|__MACOSX/)")
+        paths = sorted(path for path in source.rglob("*") if not hidden.search(path.relative_to(source).as_posix()))
+    paths = [path for path in paths if path.suffix.lower() in SUFFIXES and not path.is_dir()]
+    if not paths:
+        raise InputError(f"{source}: no record there; prepare reads WFDB (.hea), EDF (.edf) and ECG XML (.xml) files")
+    # The shortest form that tells every record from every other.
+    whole = [path.relative_to(source) for path in paths] if source.is_dir() else paths
+    forms = ([path.stem for path in whole], [str(path.with_suffix("")) for path in whole], list(map(str, whole)))
+    keys = next(form for form in forms if len(set(form)) == len(paths))
+    return list(map(Entry, keys, paths))
+
+
+def join_table(
+    entries: list[Entry],
+    selection: Selection,
+    table: Path,
+    record: str | None,
+    sheet_name: str | None,
+    ignore: Sequence[str],
+) -> Cohort:
+    with naming(table):
+        pattern = re.escape(names.bare(record)) if record else f"{names.RECORD}|{names.ID}"
+        sheet = read_sheet(table, Wanted(sheet=sheet_name, header=pattern))
+        ignored = {sheet.header.find(name) for name in ignore}
+        header = Header(sheet.header.names, [column for column in sheet.header.columns if column not in ignored])
+        keys = header.find(record) if record else only_named(header, names.RECORD, "--record")
+        keys = header.find("id") if keys is None else keys
+        selection = _with_usual_columns(selection, header)
+        used = {
+            column
+            for name in [*selection.columns, "bmi", "bmi_class"]
+            for column in header.named(re.escape(names.bare(name)))
+        }
+        used |= set(header.named("|".join(MEASURES.values())))
+        if twice := [name for name, count in Counter(names.bare(header.name(at)) for at in used).items() if count > 1]:
+            raise InputError(f"it has several columns named {twice[0]!r}; keep one")
+        cells = {names.bare(header.name(column)): _cells(sheet, column) for column in sorted(used)}
+        facts = [
+            {name: column[row] for name, column in cells.items() if column[row]} for row in range(len(sheet.frame))
+        ]
+        index = _Index(entries)
+        rows_of = index.match(sheet.texts(keys))
+        if not rows_of:
+            raise InputError(_why_none_match(sheet, keys, index, entries))
+        for at, rows in rows_of.items():
+            _refuse_conflicts(sheet, entries[at].key, {row: facts[row] for row in rows})
+    taken = {row for rows in rows_of.values() for row in rows}
+    drops = [Drop(entry.key, "", "no row in the table") for at, entry in enumerate(entries) if at not in rows_of]
+    drops += (
+        Drop(key or f"row {sheet.row_numbers[row]}", "", "a row of the table with no file")
+        for row, key in enumerate(sheet.texts(keys))
+        if row not in taken
+    )
+    # Every column is present in every entry, so that one the table has is never taken for unknown.
+    joined = [
+        replace(entries[at], facts=dict.fromkeys(cells, "") | facts[rows[0]]) for at, rows in sorted(rows_of.items())
+    ]
+    return Cohort(joined, selection, drops)
+
+
+def _cells(sheet: Sheet, column: int) -> list[str]:
+    cells = sheet.texts(column)
+    return [re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", cell) for cell in cells] if sheet.decimal_comma else cells
+
+
+def _with_usual_columns(selection: Selection, header: Header) -> Selection:
+    if not selection.label:
+        if (label := only_named(header, names.LABEL, "--label")) is None:
+            raise InputError(
+                f"name the label's column with --label, one of {names.listed(header.names or (), 30)}; or give --bmi"
+            )
+        selection = replace(selection, label=header.name(label))
+    if not selection.group and (group := only_named(header, names.SUBJECT, "--group")) is not None:
+        selection = replace(selection, group=header.name(group))
+    return selection
+
+
+class _Index:
+    """Finds files by a table's keys, which may have folders or an extension, or have lost their leading zeros."""
+
+    def __init__(self, entries: list[Entry]) -> None:
+        self._entries, self._by_name = entries, defaultdict(list)
+        self._nested = len({entry.path.parent for entry in entries}) > 1
+        for at, entry in enumerate(entries):
+            self._by_name[names.loose(entry.path.stem)].append(at)
+
+    def match(self, keys: list[str]) -> dict[int, list[int]]:
+        """The rows of each entry that has some. A row that spells its name exactly shuts out those that do not."""
+        exact, near = defaultdict[int, list[int]](list), defaultdict[int, list[int]](list)
+        for row, key in enumerate(keys):
+            *folders, name = re.split(r"[/\\]", key)
+            stem = Path(name).stem if Path(name).suffix.lower() in (*SUFFIXES, *_SIGNAL_SUFFIXES) else name
+            named = self._by_name.get(names.loose(stem), [])
+            fits = {at: fit for at in named if (fit := self._fit(self._entries[at].path, folders, name, stem))}
+            best = [at for at, fit in fits.items() if fit == max(fits.values())]
+            if len(best) > 1:
+                files = names.listed(self._entries[at].path for at in best)
+                raise InputError(f"the key {key!r} fits several files ({files}); write its folder or extension too")
+            for at in best:
+                (exact if self._entries[at].path.stem == stem else near)[at].append(row)
+        return near | exact
+
+    def _fit(self, path: Path, folders: list[str], name: str, stem: str) -> tuple[int, bool, bool] | None:
+        """How much of a file's path a key spells. None if it names the same file in another of the folders."""
+        pairs = zip(reversed(folders), reversed(path.absolute().parent.parts), strict=False)
+        same = [names.loose(ours) == names.loose(theirs) for ours, theirs in pairs]
+        if self._nested and same[:1] == [False]:
+            return None
+        return [*same, False].index(False), path.stem == stem, path.name.casefold() == name.casefold()
+
+
+def _why_none_match(sheet: Sheet, keys: int, index: _Index, entries: list[Entry]) -> str:
+    others = [
+        column for column in sheet.header.columns if not sheet.is_list(column) and index.match(sheet.texts(column))
+    ]
+    remedy = f"try --record {sheet.header.title(others[0])}" if others else "give a column of file names as --record"
+    return (
+        f"no key in column {sheet.header.title(keys)} ({names.listed(sheet.texts(keys), 3)}) names a file "
+        f"({names.listed((entry.key for entry in entries), 3)}); {remedy}"
+    )
+
+
+def _refuse_conflicts(sheet: Sheet, key: str, facts: dict[int, dict[str, str]]) -> None:
+    (first, ours), *others = facts.items()
+    for row, theirs in others:
+        for name in sorted(ours.keys() | theirs.keys()):
+            if ours.get(name, "").casefold() != theirs.get(name, "").casefold():
+                raise InputError(
+                    f"rows {sheet.row_numbers[first]} and {sheet.row_numbers[row]} give record {key!r} a conflicting "
+                    f"{name} ({ours.get(name, '')!r} and {theirs.get(name, '')!r}); keep one"
+                )

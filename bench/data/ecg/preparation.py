@@ -1,0 +1,154 @@
+"""Takes a cohort's records through the recipe, and gathers the rows and what was dropped."""
+
+import hashlib
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nas1d.bench.data.arrays import Floats, require_within_limit
+from nas1d.bench.data.ecg.cutting import DroppedError, chosen_leads, cut_record
+from nas1d.bench.data.ecg.entries import Cohort, Drop, Entry
+from nas1d.bench.data.ecg.facts import Profile
+from nas1d.bench.data.ecg.recipe import Recipe, Selection
+from nas1d.bench.data.ecg.records import UnreadableError, read_beats, read_record
+from nas1d.bench.data.ecg.survey import settle_recipe
+from nas1d.bench.data.gaps import stack_padded
+from nas1d.bench.data.names import loose
+from nas1d.bench.data.progress import with_progress
+from nas1d.bench.data.readers.sheet import typed_labels
+from nas1d.strategies.errors import InputError, naming
+
+_SMALLER = "keep fewer records or leads, lower --rate, or cut long records with --window"
+
+
+@dataclass
+class Yield:
+    """What one record gives."""
+
+    key: str
+    drops: list[Drop]
+    x: Floats = field(default_factory=lambda: np.empty((0, 0, 0), np.float32))
+    labels: list[str] = field(default_factory=list)
+    subject: str = ""
+    is_test: bool = False
+    digest: bytes = b""
+
+
+Mapper = Callable[[Callable[[Entry], Yield], list[Entry]], Iterable[Yield]]
+
+
+@dataclass(frozen=True)
+class Prepared:
+    arrays: dict[str, NDArray[Any]]  # none if no row was left
+    recipe: Recipe
+    drops: list[Drop]
+    notes: list[str]
+
+
+def prepare(cohort: Cohort, recipe: Recipe, mapper: Mapper = map) -> Prepared:
+    recipe, selection = settle_recipe(cohort, recipe), cohort.selection
+    drops, copies, rows, longest = list(cohort.drops), defaultdict[bytes, list[Yield]](list), 0, 0
+    work = mapper(partial(_prepare_record, recipe, selection), cohort.entries)
+    for one in with_progress(work, len(cohort.entries), "Preparing", "records"):
+        if one.labels and one.digest in copies:
+            one.x = one.x[:0].copy()
+        else:
+            drops += one.drops
+            rows, longest = rows + len(one.x), max(longest, one.x.shape[1])
+            with naming("the output"):
+                require_within_limit((rows, longest, len(recipe.leads)), _SMALLER)
+        if one.labels:
+            copies[one.digest].append(one)
+    kept = _without_duplicates(copies.values(), drops)
+    notes = list(cohort.notes)
+    arrays = _arrays(kept, recipe, cohort, notes) if kept else {}
+    return Prepared(arrays, recipe, drops, notes)
+
+
+def _prepare_record(recipe: Recipe, selection: Selection, entry: Entry) -> Yield:
+    label = Profile(entry.facts, selection).label
+    try:
+        record = read_record(entry.path)
+        profile = Profile(record.facts | {name: cell for name, cell in entry.facts.items() if cell}, selection)
+        label = profile.label
+        if profile.objection:
+            raise DroppedError(profile.objection)
+        leads = chosen_leads(record, recipe)
+        beats, classes = read_beats(entry.path, recipe.annotator) if recipe.annotator else (None, None)
+        cut = cut_record(leads, recipe, beats)
+        good = cut.faults == ""
+        if not good.any():
+            raise DroppedError(Counter(cut.faults.tolist() or ["no beat found"]).most_common(1)[0][0])
+    except UnreadableError as error:
+        return Yield(entry.key, [Drop(entry.key, label, "unreadable", detail=str(error))])
+    except DroppedError as error:
+        return Yield(entry.key, [Drop(entry.key, label, str(error))])
+    labels = np.full(len(good), label) if classes is None else classes
+    lost = Counter(zip(labels[~good].tolist(), cut.faults[~good].tolist(), strict=True))
+    digest = hashlib.sha256()
+    for lead in leads:
+        digest.update(np.ascontiguousarray(lead.samples).data)
+    return Yield(
+        entry.key,
+        [Drop(entry.key, label, fault, count) for (label, fault), count in lost.items()],
+        cut.x[good],
+        labels[good].tolist(),
+        profile.subject if selection.group or not selection.one_record_per_subject else entry.key,
+        selection.test_where is not None and selection.test_where.holds(profile[selection.test_where.column]),
+        digest.digest(),
+    )
+
+
+def _without_duplicates(sets: Iterable[list[Yield]], drops: list[Drop]) -> list[Yield]:
+    """Of records with the same signal the first stays, unless their labels disagree."""
+    kept = []
+    for first, *others in sets:
+        if any(loose(other.labels[0]) != loose(first.labels[0]) for other in others):
+            drops += (Drop(one.key, one.labels[0], "duplicates with different labels") for one in (first, *others))
+        else:
+            kept.append(first)
+            drops += (Drop(one.key, one.labels[0], "duplicate", detail=f"of {first.key}") for one in others)
+    return kept
+
+
+def _arrays(kept: list[Yield], recipe: Recipe, cohort: Cohort, notes: list[str]) -> dict[str, NDArray[Any]]:
+    selection, counts = cohort.selection, [len(one.labels) for one in kept]
+    arrays: dict[str, NDArray[Any]] = {
+        "groups": np.repeat([one.subject or one.key for one in kept], counts),
+        "records": np.repeat([one.key for one in kept], counts),
+    }
+    if selection.label or recipe.annotator:
+        arrays["y"], stray = typed_labels([label for one in kept for label in one.labels])
+        if stray is not None:
+            record, label = arrays["records"][stray], arrays["y"][stray]
+            raise InputError(f"record {record} has the label {str(label)!r}, where the others have numbers; mend it")
+    if selection.test_where:
+        is_test = np.repeat([one.is_test for one in kept], counts)
+        if is_test.any() and not is_test.all():
+            arrays["split"] = np.where(is_test, "test", "train")
+        elif cohort.standard_split:
+            notes.append("The records are all on one side of the standard split, so it is left out.")
+        else:
+            share = "every" if is_test.any() else "no"
+            raise InputError(f"--test-where: {selection.test_where} in {share} record that was kept")
+    about = {
+        "prepared_by": f"nas1d-bench {version('nas1d-bench')}",
+        **asdict(recipe),
+        "label": selection.label,
+        "keep": list(map(str, selection.keep)),
+        "exclude": list(map(str, selection.exclude)),
+        "test_where": None if cohort.standard_split or not selection.test_where else str(selection.test_where),
+        "known_overlap": cohort.known_overlap,
+    }
+    pieces = []
+    for one in kept:
+        pieces.append(one.x)
+        del one.x
+    return {"x": stack_padded(pieces), **arrays, "recipe": np.array(json.dumps(about))}

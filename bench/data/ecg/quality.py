@@ -1,0 +1,38 @@
+"""Marks the samples of a lead that are missing, flat or clipped."""
+
+import numpy as np
+
+from nas1d.bench.data.arrays import Floats, Mask
+from nas1d.bench.data.ecg.records import MILLIVOLTS, Lead
+
+_FLAT_SECONDS = 2.0
+_FLAT_MILLIVOLTS = 0.01
+_CLIPPED_RUN = 3
+_TOP_SHARE = 0.1
+
+
+def bad_samples(lead: Lead) -> dict[str, Mask]:
+    """For each fault that the lead has, where it is."""
+    x, missing = lead.samples, ~np.isfinite(lead.samples)
+    if missing.all():
+        return {"missing signal": missing}
+    known = x[~missing]
+    if np.ptp(known) <= (_FLAT_MILLIVOLTS if lead.unit == MILLIVOLTS else 0):
+        return {"flat signal": np.ones(len(x), bool)}
+    lengths = np.diff(np.flatnonzero(np.r_[True, x[1:] != x[:-1], True]))
+    run = np.repeat(lengths, lengths)
+    faults = {
+        "missing signal": missing,
+        "flat signal": run >= _FLAT_SECONDS * lead.rate,
+        "clipped signal": (run >= _CLIPPED_RUN) & np.isin(x, [_rail(known), -_rail(-known)]),
+    }
+    return {fault: mask for fault, mask in faults.items() if mask.any()}
+
+
+def _rail(x: Floats) -> np.float32:
+    """The highest value, if more samples sit on it than just below it, as no rounded peak has it; else NaN."""
+    top = x.max()
+    band = top - _TOP_SHARE * (top - x.min())
+    on_it, in_band = np.count_nonzero(x == top), np.count_nonzero(x >= band)
+    # Where most samples are, it is the baseline.
+    return np.float32(top if in_band < 2 * on_it and 2 * in_band < len(x) else np.nan)

@@ -1,0 +1,49 @@
+"""The UCR, UEA and TSER archives, whose data sets are the records of Zenodo's `tsml` community."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import requests
+
+from nas1d.bench.data.public.download import TIMEOUT_SECONDS, cache_folder, download, download_error, site
+from nas1d.bench.data.readers.pairs import find_pair
+from nas1d.strategies.errors import InputError
+
+
+def archive_pair(name: str, local_copy: Path | None) -> tuple[str, Path, Path]:
+    """A data set's title, and its training and test files."""
+    if not re.fullmatch(r"[A-Za-z0-9][\w-]*", name):
+        raise InputError(f"{name!r} is not the name of a data set; ucr:ECG200 is one")
+    if local_copy:
+        if not local_copy.is_dir():
+            raise InputError(f"--from {local_copy}: no such folder")
+        own = (path for path in local_copy.iterdir() if path.name.lower() == name.lower() and path.is_dir())
+        return find_pair(next(own, local_copy), name)
+    folder, wanted = cache_folder("ucr", name.lower()), {f"{name}_{part}.ts".lower() for part in ("train", "test")}
+    if not wanted <= {path.name.lower() for path in folder.glob("*")}:
+        fitting = ([file for file in record if file[0].lower() in wanted] for record in _records())
+        files = next((pair for pair in fitting if len(pair) == 2), None)
+        if files is None:
+            raise InputError(f"the archives have no data set named {name}; timeseriesclassification.com lists them")
+        for title, url, checksum in files:
+            download(url, folder / title, checksum, show_bytes=True)
+    return find_pair(folder, name)
+
+
+def _records() -> Iterator[list[tuple[str, str, str]]]:
+    """Each record's files: name, address and checksum."""
+    url: Any = f"{site('NAS1D_ZENODO_URL', 'https://zenodo.org')}/api/communities/tsml/records?size=25&sort=oldest"
+    while url:
+        try:
+            response = requests.get(url, timeout=TIMEOUT_SECONDS)
+            response.raise_for_status()
+            page = response.json()
+            for record in page["hits"]["hits"]:
+                yield [(file["key"], file["links"]["self"], file["checksum"]) for file in record.get("files", [])]
+            url = page["links"].get("next")
+        except requests.RequestException as error:
+            raise download_error(url, error) from error
+        except (KeyError, TypeError) as error:
+            raise InputError(f"{url} did not answer with a list of records; --from DIR reads a copy") from error

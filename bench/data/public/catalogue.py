@@ -1,0 +1,38 @@
+"""The names of public data sets. Their modules load only on use: the ECG libraries take over a second."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from nas1d.bench.data.ecg.recipe import Selection
+from nas1d.bench.data.readers.npz import array_rows
+from nas1d.bench.data.reading import Reading, Rows
+from nas1d.strategies.errors import InputError
+
+ARCHIVE_PREFIX = "ucr:"
+RECORD_SETS = {"mitbih": "mitbih", "ptbxl-bmi": "ptbxl"}
+
+
+def record_set(name: str) -> Any:
+    """A module with a `RECIPE`, and `cohort(local_copy, selection)`."""
+    return import_module(f"{__package__}.{RECORD_SETS[name]}")
+
+
+def archive_pair(name: str, local_copy: Path | None) -> tuple[str, Path, Path]:
+    from nas1d.bench.data.public import archives
+
+    return archives.archive_pair(name, local_copy)
+
+
+def prepared_rows(name: str, reading: Reading) -> Rows:
+    """What `prepare NAME` would save."""
+    from nas1d.bench.data.ecg.preparation import prepare
+
+    module = record_set(name)
+    selection = Selection(reading.label, reading.group, test_where=reading.test_where)
+    prepared = prepare(module.cohort(reading.local_copy, selection), module.RECIPE)
+    if not prepared.arrays:
+        raise InputError(f"{name}: no record could be used; `prepare {name}` says why")
+    dropped = sum(drop.rows is None for drop in prepared.drops)
+    notes = (*prepared.notes, f"Records left out: {dropped:,}; `prepare {name}` says why.")
+    return array_rows(prepared.arrays, Reading(), notes)

@@ -1,0 +1,65 @@
+"""The paper's task on PTB-XL: the BMI class of adults with a normal ECG, from Lead I."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from nas1d.bench.data.conditions import Condition
+from nas1d.bench.data.ecg.entries import Cohort, Drop, Entry
+from nas1d.bench.data.ecg.facts import Profile
+from nas1d.bench.data.ecg.recipe import BMI_CLASS, Recipe, Selection
+from nas1d.bench.data.names import bare
+from nas1d.bench.data.public.download import PhysioNet
+from nas1d.bench.data.readers.files import read_sheet
+from nas1d.bench.data.readers.sheet import Wanted
+from nas1d.strategies.errors import InputError, naming
+
+RECIPE = Recipe(beats=True, leads=("I",))
+
+_TABLE = "ptbxl_database.csv"
+_NORMAL = Condition("scp_codes", ("NORM",), by_words=True)
+_UNDERWEIGHT = Condition(BMI_CLASS, ("underweight",))
+_NEEDED = ("ecg_id", "patient_id", "height", "weight", "scp_codes", "filename_lr", "filename_hr")
+_SUFFIXES = (".hea", ".dat")
+
+
+def cohort(local_copy: Path | None, selection: Selection) -> Cohort:
+    files = PhysioNet("ptb-xl/1.0.3", local_copy)
+    if not files.has(_TABLE):
+        raise InputError(f"{files.folder} has no {_TABLE}; give the folder that PTB-XL unpacks to")
+    files.fetch([_TABLE])
+    label, exclude = selection.label or BMI_CLASS, (*selection.exclude, _UNDERWEIGHT)
+    selection = replace(selection, label=label, group=selection.group or "patient_id", exclude=exclude)
+    rows = [
+        row
+        for row in _table(files.folder / _TABLE)
+        if _NORMAL.holds(row["scpcodes"]) and row["height"] and row["weight"]
+    ]
+    entries, drops, fast = [], [], 0
+    for row in rows:
+        # Each record at 500 Hz where present, else at 100 Hz.
+        names = [
+            name for name in (row["filenamehr"], row["filenamelr"]) if all(files.has(name + end) for end in _SUFFIXES)
+        ]
+        if not names:
+            continue
+        fast += names[0] == row["filenamehr"]
+        if objection := (profile := Profile(row, selection)).objection:
+            drops.append(Drop(row["ecgid"], profile.label, objection))
+        else:
+            entries.append(Entry(row["ecgid"], files.folder / f"{names[0]}.hea", row))
+    found = f"Found {len(entries) + len(drops):,} of PTB-XL's {len(rows):,} normal ECGs with height and weight"
+    if not entries:
+        raise InputError(f"{found} in {files.folder}, and none is left to use")
+    files.fetch([str(entry.path.relative_to(files.folder).with_suffix(end)) for entry in entries for end in _SUFFIXES])
+    return Cohort(
+        entries, selection, drops, [f"{found}, {fast:,} at 500 Hz (Wagner et al. 2020, PhysioNet; CC BY 4.0)."]
+    )
+
+
+def _table(path: Path) -> list[dict[str, str]]:
+    with naming(path):
+        sheet = read_sheet(path, Wanted(header="ecgid"))
+        for name in _NEEDED:
+            sheet.header.find(name)
+        columns = {bare(sheet.header.name(column)): sheet.texts(column) for column in sheet.header.columns}
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

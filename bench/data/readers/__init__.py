@@ -1,0 +1,1 @@
+"""Files of labelled rows, a format a module."""

@@ -1,0 +1,161 @@
+"""Gives each column of a table its part: label, subject, record, split, sample or none."""
+
+import numpy as np
+import polars as pl
+
+from nas1d.bench.data import names
+from nas1d.bench.data.arrays import Floats
+from nas1d.bench.data.dataset import PARTS, part_named
+from nas1d.bench.data.readers.channels import numbered_channels, odd_edges
+from nas1d.bench.data.readers.lists import stack_lists
+from nas1d.bench.data.readers.sheet import Header, Sheet
+from nas1d.bench.data.reading import Reading, Rows, rows_where
+from nas1d.strategies.errors import InputError
+
+_NEVER_SAMPLES = "|".join([names.LABEL, names.SUBJECT, names.GROUP, names.RECORD, names.SPLIT, names.ID, names.INDEX])
+_HOW_TO_LABEL = "name it with --label: a name, a number from 1, first or last"
+
+
+def sheet_rows(sheet: Sheet, reading: Reading) -> Rows:
+    ignored = {column for name in reading.ignore for column in sheet.header.matching(name) or [sheet.header.find(name)]}
+    header = Header(sheet.header.names, [column for column in sheet.header.columns if column not in ignored])
+    if not header.columns:
+        raise InputError("--ignore leaves no column")
+    _refuse_totals(sheet)
+    where = header.find(reading.test_where.column) if reading.test_where else None
+    label = header.find(reading.label) if reading.label else None
+    group = header.find(reading.group) if reading.group else None
+    if label is None:
+        label = only_named(header, names.LABEL, "--label", group)
+    if group is None:
+        group = _subject_column(sheet, header, label)
+    record = next((column for column in header.named(names.RECORD) if column != label), None)
+    split = None if reading.test_where else _split_column(sheet, header)
+    keys = {label, group, record, split, where, *header.named(_NEVER_SAMPLES)}
+    label, channels = _label_and_channels(sheet, header, [c for c in header.columns if c not in keys], label)
+    if label == group:
+        raise InputError(f"column {header.title(label)} cannot be both the label and the subject")
+    x = _signals(sheet, channels)
+    roles = {"Label": label, "subject": group, "record": record, "split": split}
+    used = {where, *roles.values(), *(column for run in channels.values() for column in run)}
+    notes = ["; ".join(f"{role}: column {header.title(at)}" for role, at in roles.items() if at is not None) + "."]
+    if unused := [header.title(column) for column in header.columns if column not in used]:
+        notes.append(f"Not used: {'column' if len(unused) == 1 else 'columns'} {names.listed(unused)}.")
+    y = sheet.labels(label)
+    groups, records, parts = (None if at is None else sheet.keys(at, role) for role, at in list(roles.items())[1:])
+    cells = np.array([] if where is None else sheet.texts(where))
+    return Rows(
+        x,
+        y,
+        groups,
+        records,
+        parts,
+        chosen=rows_where(reading.test_where, cells) if reading.test_where else None,
+        channels=tuple(channels) if len(channels) > 1 else (),
+        label_column=header.name(label) or {header.columns[0]: "first", header.columns[-1]: "last"}.get(label),
+        notes=(*sheet.notes, *notes),
+    )
+
+
+def only_named(header: Header, pattern: str, flag: str, taken: int | None = None) -> int | None:
+    found = [column for column in header.named(pattern) if column != taken]
+    if len(found) > 1:
+        raise InputError(f"the columns {names.listed(map(header.title, found))} could each be {flag}; name one with it")
+    return found[0] if found else None
+
+
+def _subject_column(sheet: Sheet, header: Header, label: int | None) -> int | None:
+    for pattern in (names.SUBJECT, names.GROUP):
+        if (column := only_named(header, pattern, "--group", label)) is not None:
+            return column
+    # An id that repeats is not a row's, and taking it for the subject's cannot leak.
+    repeating = (column for column in header.named(names.ID) if len(set(sheet.texts(column))) < len(sheet.frame))
+    return next((column for column in repeating if column != label), None)
+
+
+def _split_column(sheet: Sheet, header: Header) -> int | None:
+    for column in header.named(names.SPLIT):
+        parts = np.array(list(map(part_named, sheet.texts(column))))
+        if (known := np.isin(parts, PARTS)).any() and len(set(parts)) > 1:
+            if not known.all():
+                raise sheet.fault(known.argmin(), column, "the split must be train, validation or test")
+            return column
+    return None
+
+
+def _refuse_totals(sheet: Sheet) -> None:
+    for column in sheet.header.columns:
+        cells = sheet.frame[str(column)]
+        last = cells[-1] if cells.dtype == pl.String else None
+        if last and names.is_named(last, "(grand)?totals?|sum|mean|average") and (cells == last).sum() == 1:
+            raise sheet.fault(-1, column, f"{cells[-1]!r} marks a row of totals, not a signal; delete it")
+
+
+def _label_and_channels(
+    sheet: Sheet, header: Header, rest: list[int], label: int | None
+) -> tuple[int, dict[str, list[int]]]:
+    lists = {header.name(column): [column] for column in rest if sheet.is_list(column)}
+    channels = lists or numbered_channels(header, rest)
+    inside = {column for run in channels.values() for column in run}
+    outside = [column for column in rest if column not in inside]
+    if not channels or (not lists and len(inside) < sum(sheet.numbers(at) is not None for at in outside) / 2):
+        return _by_looks(sheet, header, rest, label)
+    if label is None:
+        candidates = [column for column in outside if not _is_free_text(sheet, column)]
+        if not candidates and len(channels) == 1 and not lists:
+            return _by_looks(sheet, header, sorted(inside), None)
+        if len(candidates) != 1:
+            could = f"{names.listed(map(header.title, candidates))} could each be" if candidates else "no column is"
+            raise InputError(f"{could} the label; {_HOW_TO_LABEL}")
+        return candidates[0], channels
+    # Where the label is numbered as the samples are (V1, V2...), names say nothing, and keys may be among them.
+    if (
+        len(channels) == 1
+        and not lists
+        and any(label in run for run in numbered_channels(header, [*inside, label]).values())
+    ):
+        return _by_looks(sheet, header, sorted(inside), label)
+    return label, channels
+
+
+def _is_free_text(sheet: Sheet, column: int) -> bool:
+    cells = sheet.frame[str(column)]
+    return cells.null_count() == len(cells) or (sheet.numbers(column) is None and cells.n_unique() == len(cells))
+
+
+def _by_looks(sheet: Sheet, header: Header, columns: list[int], label: int | None) -> tuple[int, dict[str, list[int]]]:
+    odd = odd_edges(sheet, columns) if columns else {}
+    repeating = sorted(column for column, unique in odd.items() if not unique)
+    if label is None:
+        if len(repeating) > 1:
+            raise InputError(
+                f"columns {names.listed(map(header.title, repeating))} could each be the label; {_HOW_TO_LABEL}"
+            )
+        if not repeating:
+            raise InputError(
+                f"neither the first column nor the last looks like a label of two classes or more; {_HOW_TO_LABEL}"
+            )
+        label = repeating.pop()
+    for column in repeating:
+        # A column of words can be passed over safely only if its name shows that it is no subject's key.
+        if not header.name(column) or header.name(column)[-1].isdigit() or sheet.numbers(column) is not None:
+            title = header.title(column)
+            raise InputError(
+                f"column {title} does not look like a sample; give --group {title} if it is the subject, "
+                f"or else --ignore {title}"
+            )
+    if not (samples := [column for column in columns if column not in odd]):
+        raise InputError("no column holds samples; each row must hold one signal's samples and its label")
+    return label, {"": samples}
+
+
+def _signals(sheet: Sheet, channels: dict[str, list[int]]) -> Floats:
+    firsts = [run[0] for run in channels.values()]
+    if not sheet.is_list(firsts[0]):
+        arrays = [sheet.samples(run) for run in channels.values()]
+        return arrays[0] if len(arrays) == 1 else np.stack(arrays, axis=-1)
+    try:
+        lists = [sheet.frame[str(column)].cast(pl.List(pl.Float32)) for column in firsts]
+    except pl.exceptions.PolarsError as error:
+        raise InputError("each list column must hold one channel's numbers; --ignore passes over others") from error
+    return stack_lists(lists, lambda row, channel, problem: sheet.fault(row, firsts[channel], problem))

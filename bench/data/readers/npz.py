@@ -1,0 +1,109 @@
+"""Reads a NumPy `.npz` file."""
+
+import json
+import re
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from nas1d.bench.data import names
+from nas1d.bench.data.arrays import require_within_limit
+from nas1d.bench.data.reading import Reading, Rows, rows_where
+from nas1d.bench.data.targets import TASKS
+from nas1d.strategies.errors import InputError, naming
+
+# The first pattern that any array fits wins. Passing over a subject's key would put them on both sides of the split.
+_SPELLINGS = {
+    "x": ("x",),
+    "y": ("y",),
+    "groups": (names.GROUP, names.SUBJECT, names.ID),
+    "records": (names.RECORD,),
+    "split": ("splits?",),
+    "recipe": ("recipe",),
+}
+
+
+def read_npz(path: Path, reading: Reading) -> Rows:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            titles = [member.removesuffix(".npy") for member in archive.namelist()]
+            members = _members(titles, reading)
+            arrays = {name: _read_array(archive, title) for name, title in members.items()}
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, KeyError, NotImplementedError, RuntimeError) as error:
+        raise InputError(f"not a whole .npz file ({error}); save it again with numpy.savez") from error
+    others = [repr(title) for title in titles if title not in members.values()]
+    return array_rows(arrays, reading, (f"Not used: {names.listed(others)}.",) if others else ())
+
+
+def array_rows(arrays: dict[str, NDArray[Any]], reading: Reading, notes: tuple[str, ...] = ()) -> Rows:
+    """Rows from arrays under our names for them; `where` is the one that --test-where looks at."""
+    recipe = _recipe(arrays)
+    return Rows(
+        arrays["x"],
+        arrays["y"],
+        arrays.get("groups"),
+        arrays.get("records"),
+        arrays.get("split"),
+        chosen=rows_where(reading.test_where, arrays["where"]) if reading.test_where else None,
+        split_by_rule=bool(recipe.get("test_where")),
+        task=recipe.get("task") if recipe.get("task") in TASKS else None,
+        channels=tuple(map(str, recipe.get("leads") or ())),
+        known_overlap=tuple(map(str, recipe.get("known_overlap") or ())),
+        notes=notes,
+    )
+
+
+def _recipe(arrays: dict[str, NDArray[Any]]) -> dict[str, Any]:
+    """What `prepare` recorded. A user's own array of that name means nothing to us."""
+    try:
+        recipe = json.loads(str(arrays.get("recipe")))
+    except ValueError:
+        return {}
+    return recipe if isinstance(recipe, dict) and "prepared_by" in recipe else {}
+
+
+def _members(titles: list[str], reading: Reading) -> dict[str, str]:
+    def matching(pattern: str) -> list[str]:
+        return [title for title in titles if names.is_named(title, pattern)]
+
+    if parts := matching(r"x(train|val|valid|test)|(train|val|valid|test)x"):
+        raise InputError(
+            f"it holds {parts[0]!r}; join the parts into x and y, and add an array split "
+            "that says train, validation or test for each row"
+        )
+    held = f"it holds {names.listed(map(repr, titles)) or 'nothing'}"
+    asked = {"y": reading.label, "groups": reading.group, "where": reading.test_where and reading.test_where.column}
+    members: dict[str, str] = {}
+    for name, patterns in (_SPELLINGS | {"where": ()}).items():
+        if title := asked.get(name):
+            if not (found := matching(re.escape(names.bare(title)))):
+                raise InputError(f"it has no array {title!r}; {held}")
+        else:
+            found = next(filter(None, map(matching, patterns)), [])
+        if len(found) > 1:
+            raise InputError(f"both {found[0]!r} and {found[1]!r} could be {name}; keep one")
+        if found and found[0] not in reading.ignore:
+            members[name] = found[0]
+    if "y" not in members and "recipe" in members:
+        raise InputError("it has no labels; prepare it again with --label or --bmi")
+    if not {"x", "y"} <= members.keys():
+        raise InputError(f"it must hold the arrays x and y, as numpy.savez(file, x=..., y=...) saves; {held}")
+    return members
+
+
+def _read_array(archive: zipfile.ZipFile, title: str) -> NDArray[Any]:
+    with archive.open(f"{title}.npy") as file, naming(repr(title)):
+        read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        shape, _, dtype = read_header(file)
+        if dtype.hasobject:
+            raise InputError(
+                "it holds Python objects, which are unsafe to load; save text with "
+                "numpy.array(values, dtype=str), and pad signals to one length with NaN"
+            )
+        require_within_limit([*shape, dtype.itemsize // 8] if dtype.itemsize > 8 else shape)
+        file.seek(0)
+        return npy.read_array(file, allow_pickle=False)

@@ -1,0 +1,65 @@
+"""Reads the `.ts` format of the UCR, UEA and TSER archives: a line has channels and a label, between colons."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from nas1d.bench.data.names import MISSING_KEY, listed, plain
+from nas1d.bench.data.readers.lists import stack_lists
+from nas1d.bench.data.readers.sheet import typed_labels
+from nas1d.bench.data.readers.text import read_text
+from nas1d.bench.data.reading import Reading, Rows
+from nas1d.bench.data.targets import CLASSIFICATION, REGRESSION
+from nas1d.strategies.errors import InputError
+
+
+def read_ts(path: Path, reading: Reading) -> Rows:
+    if reading.group or reading.test_where:
+        raise InputError("a .ts file has no columns for --group or --test-where")
+    tags, numbers, lines = _sections(read_text(path))
+
+    def says(tag: str) -> bool:
+        return tags.get(tag, [])[:1] == ["true"]
+
+    if not says("classlabel") and not says("targetlabel"):
+        raise InputError("it has no labels; it needs the line @classLabel true ..., or @targetLabel true")
+    if says("timestamps"):
+        lines = lines.str.replace_all(r"\([^,()]*,([^()]*)\)", "$1")
+    fields = lines.str.split(":")
+    counts = fields.list.len().to_numpy()
+    if (odd := (counts != counts[0]) | (counts < 2)).any():
+        raise InputError(
+            f"line {numbers[odd.argmax()]} lacks its label, or has other channels than the first; "
+            "if the file was cut short, copy it again"
+        )
+    x = stack_lists(
+        [fields.list.get(channel).str.split(",") for channel in range(counts[0] - 1)],
+        lambda row, channel, problem: InputError(f"line {numbers[row]}, channel {channel + 1}: {problem}"),
+    )
+    cells, declared = list(map(plain, fields.list.last())), tags.get("classlabel", [])[1:]
+    labels, stray = typed_labels(cells)
+    known = set(map(plain, declared))
+    for row, cell in enumerate(cells):
+        if cell.lower() not in known if known else cell.lower() in MISSING_KEY or row == stray:
+            expected = f"one of {listed(declared)}" if known else "a finite number"
+            raise InputError(f"line {numbers[row]}: the label {cell[:40]!r} is not {expected}; mend it")
+    return Rows(
+        x, np.array(cells) if stray is not None else labels, task=CLASSIFICATION if says("classlabel") else REGRESSION
+    )
+
+
+def _sections(content: bytes) -> tuple[dict[str, list[str]], list[int], pl.Series]:
+    """The header's tags, in small letters, and the lines of data with their numbers."""
+    tags: dict[str, list[str]] = {}
+    rows = {}
+    for number, raw in enumerate(io.BytesIO(content), 1):
+        line = raw.decode().strip()
+        if "data" in tags and line and line[0] not in "#%":
+            rows[number] = line
+        elif words := line.lower().removeprefix("@").split() if line.startswith("@") else None:
+            tags[words[0]] = words[1:]
+    if not rows:
+        raise InputError("it has no @data line with rows below it; if it is empty or was cut short, copy it again")
+    return tags, list(rows), pl.Series(list(rows.values()))

@@ -1,0 +1,46 @@
+"""What the user says about a file, and what a reader finds in it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nas1d.bench.data.arrays import Mask
+from nas1d.bench.data.conditions import Condition
+
+
+@dataclass(frozen=True)
+class Reading:
+    label: str | None = None
+    group: str | None = None
+    ignore: tuple[str, ...] = ()
+    sheet: str | None = None
+    task: str | None = None
+    test_where: Condition | None = None
+    test_file: Path | None = None
+    local_copy: Path | None = None
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A file's arrays, not yet checked."""
+
+    x: NDArray[Any]  # NaN marks gaps, and the ends of short rows
+    y: NDArray[Any]
+    groups: NDArray[Any] | None = None
+    records: NDArray[Any] | None = None
+    split: NDArray[Any] | None = None
+    chosen: Mask | None = None  # the rows that --test-where picks
+    split_by_rule: bool = False  # `split` came from --test-where, when the file was prepared
+    task: str | None = None  # where the format says so
+    channels: tuple[str, ...] = ()
+    label_column: str | None = None
+    known_overlap: tuple[str, ...] = ()  # subjects that a standard split is known to have on both sides
+    notes: tuple[str, ...] = ()
+
+
+def rows_where(condition: Condition, column: NDArray[Any]) -> Mask:
+    cells, inverse = np.unique(column.astype(str), return_inverse=True)
+    return np.array([condition.holds(cell) for cell in cells.tolist()], bool)[inverse.ravel()]

@@ -1,0 +1,90 @@
+"""Checks the columns that have a value for each row, and decides whether labels are classes or quantities."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nas1d.bench.data.arrays import Targets, Texts
+from nas1d.bench.data.names import MISSING_KEY, loose
+from nas1d.strategies.errors import InputError
+
+CLASSIFICATION, REGRESSION = TASKS = ("classification", "regression")
+MOST_CLASSES = 1_000
+FEW_LABELS = 20
+
+
+def checked_column(name: str, values: NDArray[Any], rows: int) -> NDArray[Any]:
+    """One value a row: text without stray spaces, or numbers, as integers where all are whole."""
+    if values.shape not in ((rows,), (rows, 1)):
+        raise InputError(f"{name} must have one value for each of the {rows:,} rows of x; its shape is {values.shape}")
+    column = values.reshape(rows)
+    if column.dtype.kind in "SU":
+        try:
+            column = np.strings.strip(np.strings.decode(column, "utf-8") if column.dtype.kind == "S" else column)
+        except UnicodeDecodeError as error:
+            raise InputError(f"{name} holds bytes that are not UTF-8; save it as text") from error
+        missing = np.isin(np.strings.lower(column), MISSING_KEY) | ((column == "None") & (name != "y"))
+    elif column.dtype.kind in "biuf":
+        missing = ~np.isfinite(column)
+    else:
+        raise InputError(f"{name} must hold text or numbers, not {column.dtype}")
+    if missing.any():
+        raise InputError(f"{name} is missing in row {missing.argmax()} (counting from 0); fill or drop that row")
+    if column.dtype.kind == "f" and (column == np.round(column)).all() and float(np.abs(column).max()) < 2**63:
+        return column.astype(np.int64)
+    return column
+
+
+def subject_keys(groups: NDArray[Any], rows: int) -> Texts:
+    """P07 and p07, or 007 and 7, are one subject: taking them for two would leak."""
+    return _one_spelling(checked_column("groups", groups, rows).astype(str), loose)
+
+
+def make_targets(y: NDArray[Any], rows: int, task: str | None) -> tuple[tuple[str, ...], Targets]:
+    """The classes and each row's index into them; or no classes, and each row's value."""
+    if y.ndim == 2 and y.shape[1] > 1 and y.dtype.kind in "biuf":
+        if not (np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all()):
+            raise InputError(f"y has {y.shape[1]} columns and is not one-hot; give one label for each row")
+        y, task = y.argmax(axis=1), task or CLASSIFICATION
+    labels = checked_column("y", y, rows)
+    if labels.dtype.kind == "U":
+        # Single letters keep their case: in beat annotations, f and F are different classes.
+        labels = _one_spelling(labels, lambda label: label.casefold() if len(label) > 1 else label)
+    distinct, indices = np.unique(labels, return_inverse=True)
+    if len(distinct) == 1:
+        raise InputError(f"the labels have one class only ({str(distinct[0])!r}); at least two are needed")
+    if (task or _usual_task(distinct)) == REGRESSION:
+        return (), _quantities(labels)
+    if len(distinct) > min(MOST_CLASSES, max(2, rows // 2)):
+        raise InputError(
+            f"there are {len(distinct):,} different labels in {rows:,} rows, and the limit is {MOST_CLASSES:,} "
+            "classes with two rows each on average; give more rows, another --label, or --task regression"
+        )
+    return tuple(map(str, distinct)), indices.astype(np.int64)
+
+
+def _usual_task(distinct: NDArray[Any]) -> str:
+    if distinct.dtype.kind not in "iu":
+        return REGRESSION if distinct.dtype.kind == "f" else CLASSIFICATION
+    numbered = distinct[0] in (0, 1) and int(distinct[-1]) - int(distinct[0]) == len(distinct) - 1
+    return CLASSIFICATION if len(distinct) <= FEW_LABELS or numbered else REGRESSION
+
+
+def _quantities(labels: NDArray[Any]) -> Targets:
+    try:
+        values = labels.astype(np.float64)
+    except ValueError as error:
+        raise InputError(f"a regression needs numbers as labels ({error}); give another --label or --task") from error
+    if not (within := np.abs(values) < 1e30).all():
+        raise InputError(f"the label of row {within.argmin()} (counting from 0) is too large; rescale the labels")
+    return values
+
+
+def _one_spelling(column: Texts, key: Callable[[str], str]) -> Texts:
+    """Give values with the same key their commonest spelling."""
+    distinct, inverse, counts = np.unique(column, return_inverse=True, return_counts=True)
+    keys = list(map(key, distinct.tolist()))
+    commonest = {keys[index]: distinct[index] for index in np.argsort(counts, kind="stable")}
+    return np.array([commonest[one] for one in keys])[inverse]

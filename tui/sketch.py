@@ -1,0 +1,22 @@
+"""A signal drawn in Braille dots, which any terminal font has."""
+
+import numpy as np
+
+from nas1d.bench.data.arrays import Floats
+
+_BLANK = 0x2800
+_DOTS = np.array([[0x01, 0x08], [0x02, 0x10], [0x04, 0x20], [0x40, 0x80]])
+
+
+def sketch(samples: Floats, width: int = 60, height: int = 4) -> list[str]:
+    """Each column of dots spans the samples that fall in it, so that no spike is lost."""
+    columns, top = 2 * width, 4 * height - 1
+    x = np.interp(np.linspace(0, len(samples) - 1, max(len(samples), columns + 1)), np.arange(len(samples)), samples)
+    levels = np.rint((x.max() - x) / (np.ptp(x) or 1) * top)
+    edges = np.linspace(0, len(x) - 1, columns + 1).astype(int)
+    low, high = (
+        extreme(extreme.reduceat(levels, edges[:-1]), levels[edges[1:]]) for extreme in (np.minimum, np.maximum)
+    )
+    heights = np.arange(top + 1)[:, None]
+    dots = ((low <= heights) & (heights <= high)).reshape(height, 4, width, 2)
+    return ["".join(map(chr, line)) for line in _BLANK + np.einsum("rawb,ab->rw", dots, _DOTS)]
