@@ -59,6 +59,11 @@ def signed(metric: str, figure: float | None) -> float | None:
     return -figure if figure and metric in ERRORS else figure
 
 
+def merit(metric: str, labels: Targets, outputs: Floats) -> float:
+    """A model's outputs as a strategy's score."""
+    return signed(metric, METRICS[metric](labels, decide(outputs))) or 0.0
+
+
 def decide(outputs: Floats) -> Targets:
     """A model's answer for each row: its likeliest class, or its value."""
     return outputs[:, 0] if outputs.shape[1] == 1 else outputs.argmax(axis=1)

@@ -1,24 +1,21 @@
-"""The command line. Heavy imports wait until the arguments are known to be good."""
+"""The command line: its arguments, and how its errors are shown."""
 
 import argparse
-import json
 import os
 import signal
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from nas1d.harness import prepare_arguments
+from nas1d.harness import commands, prepare_arguments
 from nas1d.harness.errors import HaltError, Interrupted
-from nas1d.harness.launcher import start_launcher
 from nas1d.harness.presets import PRESETS
-from nas1d.harness.settings import OPTIONS, PRECISIONS, READING, flag, resolve_settings
+from nas1d.harness.settings import OPTIONS, PRECISIONS, READING, SEARCH_OPTIONS, flag
 from nas1d.harness.signals import signals_raise
 from nas1d.harness.values import path, whole
 from nas1d.strategies.errors import InputError
-from nas1d.tui.text import printable, say
+from nas1d.tui.text import say
 
-_BUILT_IN_DATA = "synthetic-ecg"
 _DATA = "an .npz, CSV, Parquet, Excel or .ts file, a folder with a _TRAIN and _TEST pair, mitbih, ptbxl-bmi or ucr:NAME"
 _SIDES = [f"{name}-{precision}" for name in ("kerastuner", "expert", "ours") for precision in PRECISIONS]
 
@@ -28,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if not given or (given[0].startswith("-") and given[0] not in ("-h", "--help", "--version")):
         given.insert(0, "run")
     parsed = _parser().parse_args(given)
-    resumes = parsed.command is _run
+    resumes = parsed.command in (commands.run, commands.search)
     try:
         with signals_raise():
             return int(parsed.command(parsed))
@@ -64,39 +61,65 @@ def _parser() -> argparse.ArgumentParser:
         epilog="With no command, it runs the quick study on synthetic ECGs.",
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    parsers = parser.add_subparsers(metavar="COMMAND", required=True)
 
     about = "Compare search strategies on your data. The same command again resumes."
-    run = commands.add_parser("run", help=about, description=about, allow_abbrev=False)
-    run.set_defaults(command=_run)
-    run.add_argument("data", nargs="*", metavar="DATA", help=f"{_DATA} ({_BUILT_IN_DATA})")
-    run.add_argument("--out", type=Path, metavar="DIR", help="the results folder (results/DATA-PRESET)")
+    run = parsers.add_parser("run", help=about, description=about, allow_abbrev=False)
+    run.set_defaults(command=commands.run)
+    run.add_argument("data", nargs="*", metavar="DATA", help=f"{_DATA} ({commands.BUILT_IN_DATA})")
+    run.add_argument("--out", type=path, metavar="DIR", help="the results folder (results/DATA-PRESET)")
     run.add_argument("--preset", metavar="|".join(PRESETS), help="the settings to start from (quick)")
     run.add_argument("--config", type=Path, metavar="FILE.toml", help="settings that override the preset")
     _add_settings(run, OPTIONS)
 
+    about = "Find the best model for your data in the time that you have."
+    search = parsers.add_parser("search", help=about, description=about, allow_abbrev=False)
+    search.set_defaults(command=commands.search)
+    search.add_argument("data", metavar="DATA", help=_DATA)
+    search.add_argument("--out", type=path, metavar="DIR", help="the model goes in DIR/model (results/DATA-search)")
+    search.add_argument("--single", action="store_true", help="one network, not the average of several")
+    search.add_argument("--config", type=Path, metavar="FILE.toml", help="settings, and other choices for the space")
+    _add_settings(search, SEARCH_OPTIONS)
+
+    about = "Predict rows, with or without labels, by a saved model."
+    predict = parsers.add_parser("predict", help=about, description=about, allow_abbrev=False)
+    predict.set_defaults(command=commands.predict)
+    predict.add_argument("model", type=path, metavar="DIR/model")
+    predict.add_argument("data", metavar="DATA", help=_DATA)
+    predict.add_argument("--out", type=path, metavar="FILE", help=".csv or .parquet (CSV on standard output)")
+    _add_settings(predict, ["label", "group", "ignore", "sheet"])
+
+    about = "Save a model for another runtime, and check it there against Keras."
+    export = parsers.add_parser("export", help=about, description=about, allow_abbrev=False)
+    export.set_defaults(command=commands.export)
+    export.add_argument("model", type=path, metavar="DIR/model")
+    export.add_argument("--format", required=True, type=str.lower, choices=["onnx", "litert"])
+    export.add_argument("--out", type=path, metavar="FILE", help="(model.onnx or model.tflite, beside the model)")
+
     about = "Show how data is read and split."
-    inspect = commands.add_parser("inspect", help=about, description=about, allow_abbrev=False)
-    inspect.set_defaults(command=_inspect)
+    inspect = parsers.add_parser("inspect", help=about, description=about, allow_abbrev=False)
+    inspect.set_defaults(command=commands.inspect)
     inspect.add_argument("data", metavar="DATA", help=_DATA)
     inspect.add_argument("--json", action="store_true", help="print JSON")
-    _add_settings(inspect, [*READING, "split", "split_seed"])
+    _add_settings(inspect, [*READING, "split", "split_seed", "holdout"])
 
     about = "Turn raw ECG records into rows: beats, windows or whole records."
-    prepare = commands.add_parser("prepare", help=about, description=about, allow_abbrev=False)
-    prepare.set_defaults(command=_prepare)
+    prepare = parsers.add_parser("prepare", help=about, description=about, allow_abbrev=False)
+    prepare.set_defaults(command=commands.prepare)
     prepare_arguments.add_arguments(prepare)
 
     about = "Run the contract suite on strategies, without training."
-    check = commands.add_parser("check-strategy", help=about, description=about)
-    check.set_defaults(command=_check_strategy)
+    check = parsers.add_parser("check-strategy", help=about, description=about)
+    check.set_defaults(command=commands.check_strategy)
     check.add_argument("strategies", metavar="A,B", help="package.module:Class, a built-in name, or a label")
     check.add_argument("--config", type=Path, metavar="FILE.toml", help="the file that defines labels and options")
 
     about = "Time the same training here, in KerasTuner and in stock Keras, on the CPU."
-    speed = commands.add_parser("speed", help=about, description=about, allow_abbrev=False)
-    speed.set_defaults(command=_speed)
-    speed.add_argument("data", metavar="DATA", help=f"as for run, {_BUILT_IN_DATA}, synthetic-small or synthetic-long")
+    speed = parsers.add_parser("speed", help=about, description=about, allow_abbrev=False)
+    speed.set_defaults(command=commands.speed)
+    speed.add_argument(
+        "data", metavar="DATA", help=f"as for run, {commands.BUILT_IN_DATA}, synthetic-small or synthetic-long"
+    )
     speed.add_argument(
         "--sides",
         nargs="+",
@@ -126,69 +149,3 @@ def _add_settings(parser: argparse.ArgumentParser, names: Iterable[str]) -> None
             parser.add_argument(flag(name), action=argparse.BooleanOptionalAction, help=option["help"])
     parser.add_argument("--test", type=path, metavar="FILE", help="test rows, in a file of their own")
     parser.add_argument("--from", type=path, dest="local_copy", metavar="DIR", help="a local copy of a named data set")
-
-
-def _flags(parsed: argparse.Namespace) -> dict[str, object]:
-    return {name: value for name, value in vars(parsed).items() if name in OPTIONS and value is not None}
-
-
-def _prepare(parsed: argparse.Namespace) -> int:
-    print(printable(prepare_arguments.run(parsed)))
-    return 0
-
-
-def _inspect(parsed: argparse.Namespace) -> int:
-    _, settings = resolve_settings(None, None, _flags(parsed))
-    from nas1d.bench.data.loading import load_dataset
-    from nas1d.bench.data.splits import TooFewError, make_split, split_seed, split_unit
-    from nas1d.tui.inspection import inspection_json, inspection_text
-
-    dataset = load_dataset(parsed.data, settings.reading(parsed.test, parsed.local_copy))
-    unit, split = split_unit(dataset, settings.split), None
-    try:
-        split = make_split(dataset, unit, split_seed(settings.split_seed, repeat=0))
-    except TooFewError as error:
-        say(f"It cannot be split. {error}")
-    if parsed.json:
-        print(json.dumps(inspection_json(dataset, split, unit), indent=2))
-    else:
-        print(printable("\n".join(inspection_text(dataset, split, unit))))
-    return 0
-
-
-def _run(parsed: argparse.Namespace) -> int:
-    preset, settings = resolve_settings(parsed.preset, parsed.config, _flags(parsed))
-    reading = settings.reading(parsed.test, parsed.local_copy)
-    with start_launcher() as launcher:
-        from nas1d.harness.coordinator import run_study
-        from nas1d.tui.summary import summarise
-
-        folder, all_well = run_study(parsed.data or [_BUILT_IN_DATA], reading, parsed.out, preset, settings, launcher)
-    print(printable(summarise(folder)))
-    return 0 if all_well else 1
-
-
-def _speed(parsed: argparse.Namespace) -> int:
-    from nas1d.harness.speed.comparison import compare_speed
-
-    sides = list(dict.fromkeys(parsed.sides))
-    print(
-        printable(
-            compare_speed(
-                parsed.data, sides, parsed.seed, parsed.networks, parsed.winner_only, parsed.epochs, parsed.rounds
-            )
-        )
-    )
-    return 0
-
-
-def _check_strategy(parsed: argparse.Namespace) -> int:
-    _, settings = resolve_settings(None, parsed.config, {"strategies": parsed.strategies})
-    all_well = True
-    with start_launcher() as launcher:
-        for spec in settings.strategies:
-            for check, complaint in launcher.call("nas1d.harness.preflight:run_contract", spec).items():
-                outcome = "ok" if complaint is None else f"FAILED: {complaint}"
-                print(printable(f"{spec.label} {check.replace('_', ' ')}: {outcome}"), flush=True)
-                all_well &= complaint is None
-    return 0 if all_well else 1

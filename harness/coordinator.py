@@ -6,8 +6,6 @@ from functools import partial
 from pathlib import Path
 
 from nas1d.bench.data.dataset import Dataset
-from nas1d.bench.data.loading import load_datasets
-from nas1d.bench.data.reading import Reading
 from nas1d.bench.data.search_rows import SearchRows
 from nas1d.bench.data.splits import Split, make_split, split_seed, split_unit
 from nas1d.bench.metrics import metric_for
@@ -37,22 +35,22 @@ from nas1d.tui.progress import Progress
 from nas1d.tui.text import clock, counted, say
 
 
+def results_folder(out: Path | None, datasets: Sequence[Dataset], kind: str) -> ResultsFolder:
+    if out and not str(out).isprintable():
+        raise InputError(f"--out {out}: the name must be printable text")
+    return ResultsFolder(out or Path("results", "-".join([*(dataset.name for dataset in datasets[:3]), kind])))
+
+
 def run_study(
-    sources: Sequence[str], reading: Reading, out: Path | None, preset: str, settings: Settings, launcher: Launcher
-) -> tuple[ResultsFolder, bool]:
-    """Returns the results folder, and whether no run of this command's plan failed or was killed."""
-    datasets = load_datasets(sources, reading)
+    datasets: list[Dataset], folder: ResultsFolder, settings: Settings, launcher: Launcher, started: float | None = None
+) -> bool:
+    """Whether no run of this command's plan failed or was killed. A lone run's time may count from `started`."""
     if settings.metric and all(metric_for(settings.metric, not one.classes) != settings.metric for one in datasets):
         task = "classes" if datasets[0].classes else "quantities"
         raise InputError(f"--metric {settings.metric} does not suit labels that are {task}; see --task")
-    if out and not str(out).isprintable():
-        raise InputError(f"--out {out}: the name must be printable text")
-    folder = ResultsFolder(
-        out.expanduser() if out else Path("results", "-".join([*(dataset.name for dataset in datasets[:3]), preset]))
-    )
     coordinator = _Coordinator(folder, settings, datasets, find_machine(settings.gpus), launcher)
     with study_lock(folder):
-        return folder, coordinator.run()
+        return coordinator.run(started)
 
 
 class _Coordinator:
@@ -73,10 +71,10 @@ class _Coordinator:
         memory = settings.max_memory or machine.memory_cap(settings.trainers)
         self._caps = Caps(**study["caps"]) if study else Caps(settings.max_parameters, settings.max_macs, memory)
         self._digests = self._check_strategies()
-        study = study or new_study(settings, datasets, self._split_by, self._caps, machine)
+        study = study or new_study(folder, settings, datasets, self._split_by, self._caps, machine)
         self._study: Study = with_strategies(study, folder, settings, self._digests)
 
-    def run(self) -> bool:
+    def run(self, started: float | None) -> bool:
         folder, settings = self._folder, self._settings
         if existing_study(folder) != self._found:
             raise InputError(f"the study in {folder.path} changed while this command started; give it again")
@@ -117,6 +115,7 @@ class _Coordinator:
                     self._launcher,
                     signals,
                     partial(progress.tick, key, job.metric),
+                    started,
                 )
                 ended[key.run_id] = supervisor.supervise()
                 progress.ended(key, ended[key.run_id])
@@ -125,7 +124,9 @@ class _Coordinator:
         return all(ended[key.run_id]["status"] in ("completed", "stopped_at_budget") for key in plan)
 
     def _make_split(self, dataset: Dataset, repeat: int) -> Split:
-        return make_split(dataset, self._split_by[dataset.name], split_seed(self._settings.split_seed, repeat))
+        return make_split(
+            dataset, self._split_by[dataset.name], split_seed(self._settings.split_seed, repeat), self._settings.holdout
+        )
 
     def _kept_split(self, dataset: Dataset, repeat: int) -> Split:
         own = repeat if self._settings.resample else None
@@ -149,7 +150,7 @@ class _Coordinator:
         for name, dataset in self._datasets.items():
             split = self._kept_split(dataset, 0)
             keep_samples(self._folder, dataset, split)
-            say("\n".join(describe_data(dataset, split, self._split_by[name])))
+            say("\n".join(describe_data(dataset, split, self._split_by[name], settings.holdout)))
         say(
             f"{counted(planned, 'run')} of {settings.trials or 'unlimited'} trials, "
             f"up to {counted(settings.epochs, 'epoch')} each, "

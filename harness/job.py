@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from nas1d.bench.data.arrays import Indices
-from nas1d.bench.metrics import metric_for
+from nas1d.bench.metrics import merit, metric_for
 from nas1d.bench.results.folder import ResultsFolder, RunFolder, RunKey
 from nas1d.harness.devices import Machine, Seat
 from nas1d.harness.settings import Settings
@@ -52,7 +53,8 @@ class Job:
 
 
 def make_context(
-    settings: Settings, shape: Shape, caps: Caps, seed: int, labels: Mapping[int | None, Indices]
+    settings: Settings, shape: Shape, caps: Caps, seed: int, labels: Mapping[int | None, Indices], rows: int = 0
 ) -> Context:
     epochs = min(settings.epochs, settings.total_epochs or settings.epochs)
-    return Context(settings.search_space(), shape, caps, seed, epochs, settings.trials, settings.total_epochs, labels)
+    metric, limits = metric_for(settings.metric, shape.is_regression), (epochs, settings.trials, settings.total_epochs)
+    return Context(settings.search_space(), shape, caps, seed, *limits, labels, metric, partial(merit, metric), rows)

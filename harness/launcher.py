@@ -17,7 +17,7 @@ from nas1d.harness.errors import HaltError
 from nas1d.harness.forks import Child, Template, TemplateLostError, describe_exit, die_with_parent, serve
 from nas1d.strategies.errors import InputError
 
-_PRELOADED = ("nas1d.harness.run", "nas1d.harness.finisher", "nas1d.harness.preflight", "keras_tuner")
+_PRELOADED = ("nas1d.harness.run", "nas1d.harness.finisher", "nas1d.harness.preflight")
 _ENVIRONMENT = {
     # The cores belong to the trainers.
     "OMP_NUM_THREADS": "1",
@@ -52,11 +52,11 @@ class Launcher(Template):
 
 
 @contextmanager
-def start_launcher() -> Iterator[Launcher]:
+def start_launcher(*preloaded: str) -> Iterator[Launcher]:
     """Returns at once; the first launch waits for the imports."""
     ours, theirs = Pipe()
     # -P keeps a user's own random.py or keras.py from shadowing the real one.
-    command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), str(os.getpid())]
+    command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), str(os.getpid()), *_PRELOADED, *preloaded]
     environment = {"KERAS_BACKEND": "tensorflow", **os.environ, **_ENVIRONMENT}
     with (
         ours,
@@ -103,7 +103,7 @@ def _call_requested(connection: Connection) -> None:
 
 if __name__ == "__main__":
     die_with_parent(int(sys.argv[2]))
-    for preloaded in _PRELOADED:
+    for preloaded in sys.argv[3:]:
         importlib.import_module(preloaded)
     # Collections in the children would otherwise walk, and so copy, every imported object.
     gc.freeze()

@@ -26,3 +26,13 @@ PRESETS: dict[str, dict[str, Any]] = {
     # With 400 trials the genetic strategy runs 20 generations of 20.
     "paper": {"strategies": _FIVE, "repeats": 25, "trials": 400, "epochs": 200, "patience": 30},
 }
+
+SEARCH: dict[str, Any] = {
+    "repeats": 1,
+    "trials": "unlimited",
+    "epochs": 400,
+    "patience": 400,
+    "budget": "5m",
+    "hang": "5m",
+    "space": "modern",
+}

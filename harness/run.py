@@ -15,6 +15,7 @@ from nas1d.harness.forks import Template, TemplateLostError
 from nas1d.harness.job import Job, make_context
 from nas1d.harness.pool import TrainerPool
 from nas1d.harness.trainer import serve_trials
+from nas1d.strategies.costs import FINISHING_SECONDS, member_seconds
 from nas1d.strategies.errors import ProtocolError
 from nas1d.strategies.protocol import Result
 from nas1d.strategies.registry import create, load_with_digest
@@ -23,9 +24,6 @@ from nas1d.strategies.search import Search, Trial
 MOST_FAILURES_IN_A_ROW = 100
 _POLL_SECONDS = 0.1
 _MACHINE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS, errno.ENOMEM, errno.EAGAIN)
-# Saving and scoring the final model takes a fixed time, and for each row a share of the time to train on it.
-_FINISHING_SECONDS = 1.5
-_SCORING_SHARE = 0.8
 
 
 def run_search(job: Job, rows: SearchRows, rows_to_score: int, origin: float) -> Ended:
@@ -35,7 +33,7 @@ def run_search(job: Job, rows: SearchRows, rows_to_score: int, origin: float) ->
     strategy_class, digest = load_with_digest(job.strategy.name)
     if digest != job.source_digest:
         raise HaltError(f"the source of {job.strategy.name} changed during the study; restore it to resume")
-    context = make_context(job.settings, job.shape, job.caps, job.seed, rows.validation_labels())
+    context = make_context(job.settings, job.shape, job.caps, job.seed, rows.validation_labels(), rows_to_score)
     status: RunStatus
     try:
         search = Search(create(strategy_class, context, job.strategy.options))
@@ -66,7 +64,8 @@ class _Run:
     def run(self) -> tuple[RunStatus, str]:
         self._resume()
         search, worth_asking = self._search, True
-        while (seconds_left := self._seconds_left()) > 0:
+        # However late it starts, a run tries one trial.
+        while (seconds_left := self._seconds_left()) > 0 or not (search.trials or search.done):
             if worth_asking and self._pool.has_room and not search.done:
                 worth_asking = self._ask(seconds_left)
             elif search.done and not search.open:
@@ -83,9 +82,9 @@ class _Run:
 
     def _seconds_left(self) -> float:
         """Until the search must stop for the run to end within its budget."""
-        final = sum(self._row_seconds[trial] for trial in self._search.final())
-        scoring = _SCORING_SHARE * self._rows_to_score * max(final, self._pool.row_seconds)
-        return self._budget - min(_FINISHING_SECONDS + scoring, self._budget / 2) - self._elapsed()
+        final = sum(member_seconds(self._row_seconds[trial], self._rows_to_score) for trial in self._search.final())
+        scoring = max(final, member_seconds(self._pool.row_seconds, self._rows_to_score))
+        return self._budget - min(FINISHING_SECONDS + scoring, self._budget / 2) - self._elapsed()
 
     def _resume(self) -> None:
         for event in Journal(self._folder.journal).events:

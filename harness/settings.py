@@ -3,7 +3,7 @@
 import difflib
 import tomllib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from nas1d.bench.data.reading import Reading
 from nas1d.bench.data.targets import TASKS
 from nas1d.bench.metrics import METRICS
 from nas1d.harness import values
-from nas1d.harness.presets import PRESETS
+from nas1d.harness.presets import PRESETS, SEARCH
 from nas1d.harness.strategy_specs import StrategySpec, parse_strategies
 from nas1d.strategies.errors import InputError
 from nas1d.strategies.spaces import SPACES
@@ -36,7 +36,7 @@ class Settings:
         metadata=_setting(
             parse_strategies,
             "A,B",
-            "greedy, random, bayesian, hyperband, genetic, published or package.module:Class",
+            "greedy, random, bayesian, hyperband, genetic, frugal, published or package.module:Class",
             free=True,
         )
     )
@@ -48,7 +48,8 @@ class Settings:
         default=None, metadata=_setting(values.whole(1), "N", "most epochs of a whole run")
     )
     budget: float = field(
-        default=24 * 3600.0, metadata=_setting(values.duration, "TIME", "a run ends within this time (24h)")
+        default=24 * 3600.0,
+        metadata=_setting(values.duration, "TIME", "a run ends within this time (24h; 5m in search)"),
     )
     limit: float = field(metadata=_setting(values.duration, "TIME", "a run is killed at this time (4/3 of the budget)"))
     hang: float = field(
@@ -59,7 +60,9 @@ class Settings:
             free=True,
         )
     )
-    space: str = field(default="paper", metadata=_setting(values.one_of(SPACES), "NAME", "the search space (paper)"))
+    space: str = field(
+        default="paper", metadata=_setting(values.one_of(SPACES), "NAME", f"the search space: {' or '.join(SPACES)}")
+    )
     choices: dict[str, list[object]] = field(default_factory=dict, metadata=_setting(values.choice_table, None, ""))
     max_parameters: int = field(
         default=10**7, metadata=_setting(values.whole(1), "N", "cap on a network's parameters (10_000_000)")
@@ -98,6 +101,9 @@ class Settings:
             values.one_of(("subject", "row")), "subject|row", "what the split keeps together (subjects, if known)"
         ),
     )
+    holdout: float | None = field(
+        default=None, metadata=_setting(values.number(0, 0.9), "SHARE", "of the rows to test on (0.1); 0 keeps none")
+    )
     split_seed: int = field(default=0, metadata=_setting(values.whole(0), "N", "seed of the split (0)"))
     resample: bool = field(
         default=False, metadata=_setting(values.switch, None, "make a split for each repeat, shared by the strategies")
@@ -135,6 +141,8 @@ class Settings:
 
 OPTIONS = {option.name: option.metadata for option in fields(Settings)}
 READING = [option.name for option in fields(Reading) if option.name in OPTIONS]
+_OF_STUDIES = ("strategies", "repeats", "trials", "patience", "total_epochs", "limit", "resample")
+SEARCH_OPTIONS = [name for name in OPTIONS if name not in _OF_STUDIES]
 
 
 def flag(name: str) -> str:
@@ -146,8 +154,27 @@ def resolve_settings(preset: str | None, config: Path | None, flags: Mapping[str
     file = {} if config is None else _read_config(config)
     in_file = file.pop("preset", "quick")
     preset = _parse("--preset" if preset else f"{config}: preset", values.one_of(PRESETS), preset or in_file)
+    return preset, _resolve(PRESETS[preset], config, file, flags)
+
+
+def search_settings(config: Path | None, flags: Mapping[str, object], single: bool) -> Settings:
+    """A study of one run. Its limit is far off, since a late model is better than none."""
+    file = {} if config is None else _read_config(config)
+    if other := sorted(file.keys() - {*SEARCH_OPTIONS, "choices"}):
+        raise InputError(f"{config}: {other[0]} is a setting of run, not of search")
+    strategies = [{"name": "frugal", "options": {"members": 1} if single else {}}]
+    settings = _resolve(SEARCH | {"strategies": strategies}, config, file, flags)
+    return replace(settings, limit=2 * settings.budget + 300)
+
+
+def _resolve(
+    base: Mapping[str, Any], config: Path | None, file: Mapping[str, object], flags: Mapping[str, object]
+) -> Settings:
+    # A preset's choices narrow the paper's space, and mean nothing in another.
+    if _parse("space", OPTIONS["space"]["parse"], {**base, **file, **flags}.get("space", "paper")) != "paper":
+        base = {name: value for name, value in base.items() if name != "choices"}
     chosen: dict[str, Any] = {}
-    for layer, title in ((PRESETS[preset], str), (file, lambda name: f"{config}: {name}"), (flags, flag)):
+    for layer, title in ((base, str), (file, lambda name: f"{config}: {name}"), (flags, flag)):
         for name, value in layer.items():
             parse = OPTIONS[name]["parse"]
             if name == "strategies":
@@ -167,7 +194,7 @@ def resolve_settings(preset: str | None, config: Path | None, flags: Mapping[str
     usable = {key for parameter in settings.search_space().parameters for key in (parameter.name, parameter.kind)}
     if idle := sorted(values.choice_table(file.get("choices", {})).keys() - usable):
         raise InputError(f"{config}: choices: {idle[0]} would have no effect, given the layer counts and optimizers")
-    return preset, settings
+    return settings
 
 
 def _parse(title: str, parse: Callable[[object], Any], value: object) -> Any:

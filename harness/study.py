@@ -38,6 +38,8 @@ def existing_study(folder: ResultsFolder) -> Study | None:
 
 
 def check_same_study(study: Study, folder: ResultsFolder, settings: Settings, datasets: Sequence[Dataset]) -> None:
+    if (study["command"] == "search") != folder.of_search:
+        raise InputError(f"{folder.path} holds the results of {study['command']}; give another --out")
     ours = json.loads(json.dumps(settings.fixed()))
     # Naming the split or the metric that the study took by default changes nothing.
     if {entry["split_by"] for entry in study["datasets"]} == {settings.split}:
@@ -58,7 +60,12 @@ def check_same_study(study: Study, folder: ResultsFolder, settings: Settings, da
 
 
 def new_study(
-    settings: Settings, datasets: Sequence[Dataset], split_by: Mapping[str, str], caps: Caps, machine: Machine
+    folder: ResultsFolder,
+    settings: Settings,
+    datasets: Sequence[Dataset],
+    split_by: Mapping[str, str],
+    caps: Caps,
+    machine: Machine,
 ) -> Study:
     installed = {
         distribution.name.lower(): distribution.version
@@ -68,6 +75,7 @@ def new_study(
     return {
         "product": PRODUCT,
         "format_version": FORMAT_VERSION,
+        "command": "search" if folder.of_search else "run",
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "settings": settings.fixed(),
         "caps": asdict(caps),

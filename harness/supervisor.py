@@ -37,12 +37,13 @@ class Supervisor:
         launcher: Launcher,
         signals: list[int],
         on_tick: Callable[[Journal, float], None],
+        started: float | None = None,
     ) -> None:
         self._job, self._dataset, self._split, self._split_by = (job, dataset, split, split_by)
         self._launcher, self._signals, self._on_tick = launcher, signals, on_tick
         self._journal = Journal(job.folder.journal)
         self._recorder = Recorder(job.results, job.key.run_id, self._journal, job.blueprint, job.metric)
-        self._origin = time.monotonic() - elapsed_so_far(job.folder, self._journal)
+        self._origin = (time.monotonic() if started is None else started) - elapsed_so_far(job.folder, self._journal)
 
     def supervise(self) -> dict[str, Any]:
         """Start or resume the run, and return its row of `runs`. Raises Interrupted or HaltError if it can resume."""

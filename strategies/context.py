@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -50,7 +50,18 @@ class Context:
     total_epochs: int | None = None
     # The class index, or the value, of each row that a fold is scored on; None is the study's validation part.
     validation_labels: Mapping[int | None, NDArray[Any]] = field(default_factory=dict)
+    metric: str = "accuracy"
+    # A score, where higher is better, for some labels and a trial's predictions of them.
+    score: Callable[[NDArray[Any], NDArray[Any]], float] = lambda labels, outputs: float(
+        (outputs.argmax(axis=1) == labels).mean()
+    )
+    rows: int = 0  # that the final model is scored on, in all three parts
     _tried: set[tuple[Blueprint, int | None]] = field(default_factory=set, init=False)
+
+    @property
+    def searched_rows(self) -> int:
+        """The training and validation rows together."""
+        return sum(len(labels) for fold, labels in self.validation_labels.items() if fold is not None)
 
     @property
     def random_start(self) -> int:

@@ -15,7 +15,7 @@ from nas1d.strategies.search import Search
 from nas1d.strategies.simulation import Simulation, simulated_context
 from nas1d.strategies.spaces.paper import PAPER, WINNER
 
-SEARCHING = [name for name in BUILT_IN if name != "published"]
+SEARCHING = [name for name in BUILT_IN if name not in ("published", "frugal")]  # those that start at random
 FOUR = {p.kind: p.values[:1] for p in PAPER.parameters} | {"filters": [8, 16], "kernel": [3, 5]}
 
 
@@ -92,7 +92,7 @@ def test_a_tight_cap_costs_no_trial(name):
 
 
 @pytest.mark.parametrize("trainers", [1, 3])
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", [*SEARCHING, "published"])
 def test_an_epoch_budget_is_spent_exactly(name, trainers):
     simulation = simulate(name, simulated_context(0, None, total_epochs=200), trainers=trainers).run()
     assert sum(len(result.curve) for result in simulation.results) == 200

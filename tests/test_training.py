@@ -18,7 +18,7 @@ from nas1d.bench.training import dropout
 from nas1d.bench.training.checkpoint import Checkpoint
 from nas1d.bench.training.learner import FoldData, Learner, initial_state
 from nas1d.bench.training.loop import Rules, train_trial
-from nas1d.bench.training.model import build_model, stock_optimizer
+from nas1d.bench.training.model import build_model, set_weights, stock_optimizer
 from nas1d.bench.training.products import live_taps, product
 from nas1d.bench.training.weights import stock_arrays
 from nas1d.strategies.search import Trial
@@ -43,7 +43,7 @@ def case(seed):
 
 def stock_twin(blueprint, rows, state):
     model = build_model(blueprint, Scaling.fit(rows.x, rows.fold(None)[0]))
-    model.set_weights(stock_arrays(blueprint, state.weights))
+    set_weights(model, stock_arrays(blueprint, state.weights))
     model.compile(stock_optimizer(blueprint.recipe), "sparse_categorical_crossentropy", run_eagerly=True)
     return model
 

@@ -6,13 +6,13 @@ import numpy as np
 
 from nas1d.bench.data.dataset import PARTS, Dataset
 from nas1d.bench.data.names import listed
-from nas1d.bench.data.splits import LEFT_OUT, SHARES, Split, absent_classes, copies_across_parts, shared_keys
+from nas1d.bench.data.splits import LEFT_OUT, Split, absent_classes, copies_across_parts, shared_keys, shares
 from nas1d.tui.text import counted, titled
 
 _SHARE_TOLERANCE = 0.1
 
 
-def describe_data(dataset: Dataset, split: Split | None, split_by: str) -> Iterator[str]:
+def describe_data(dataset: Dataset, split: Split | None, split_by: str, holdout: float | None = None) -> Iterator[str]:
     shape = dataset.shape
     task = f"{shape.outputs} classes ({listed(dataset.classes, 8)})"
     if shape.is_regression:
@@ -33,18 +33,17 @@ def describe_data(dataset: Dataset, split: Split | None, split_by: str) -> Itera
         )
     if shape.channels > shape.length:
         notes.append("There are more channels than samples. If x is rows x channels x length, swap its last two axes.")
-    yield from (f"  {note}" for note in (*notes, *(_split_notes(dataset, split, split_by) if split else ())))
+    yield from (f"  {note}" for note in (*notes, *(_split_notes(dataset, split, split_by, holdout) if split else ())))
 
 
-def _split_notes(dataset: Dataset, split: Split, split_by: str) -> Iterator[str]:
+def _split_notes(dataset: Dataset, split: Split, split_by: str, holdout: float | None) -> Iterator[str]:
     for part, absent in absent_classes(dataset, split).items():
         yield f"The {part} part has no row of class {listed(absent, 8)}."
-    if dataset.given_split is None:
-        if (
-            max(abs(np.mean(split.parts == part) - share) for part, share in zip(PARTS, SHARES, strict=True))
-            > _SHARE_TOLERANCE
-        ):
-            yield f"This is far from 70/20/10, because {split_by}s stay whole and identical rows together."
+    if dataset.given_split is None or holdout == 0:
+        wanted = dict(zip(PARTS, shares(holdout), strict=False))
+        if any(abs(np.mean(split.parts == part) - share) > _SHARE_TOLERANCE for part, share in wanted.items()):
+            aim = "/".join(f"{100 * share:.0f}" for share in wanted.values())
+            yield f"This is far from {aim}, because {split_by}s stay whole and identical rows together."
         return
     yield "The given test rows are used, the same in every repeat."
     if left_out := len(split.rows(LEFT_OUT)):

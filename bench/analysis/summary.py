@@ -55,13 +55,13 @@ def baseline(metric: str) -> tuple[str, Callable[[Targets], Any]]:
     return _BASELINES.get(metric, ("majority class", lambda labels: np.bincount(labels).argmax()))
 
 
-def baseline_scores(splits: pl.DataFrame, metric: str) -> dict[str, float]:
+def baseline_scores(splits: pl.DataFrame, metric: str) -> dict[str, float | None]:
     """The score on each part for the training rows' best constant answer, averaged over a data set's splits."""
     scores = []
     for split in splits.partition_by("repeat"):
         texts = split["label"].to_numpy().astype(str)
         labels = texts.astype(float) if metric in ERRORS else np.unique(texts, return_inverse=True)[1]
-        parts = {part: labels[(split["split"] == part).to_numpy()] for part in PARTS}
+        parts = {part: labels[(split["split"] == part).to_numpy()] for part in PARTS if part in split["split"]}
         constant = baseline(metric)[1](parts["train"])
         scores.append([METRICS[metric](rows, np.full_like(rows, constant)) for rows in parts.values()])
-    return dict(zip(PARTS, np.mean(scores, axis=0).tolist(), strict=True))
+    return dict.fromkeys(PARTS) | dict(zip(PARTS, np.mean(scores, axis=0).tolist(), strict=False))

@@ -33,6 +33,7 @@ class Dataset:
     channels: tuple[str, ...] = ()  # their names, where known
     split_by_rule: bool = False  # `given_split` came from --test-where, so its overlaps are ours to remove
     known_overlap: tuple[str, ...] = ()
+    unequal_lengths: bool = False
 
     @property
     def shape(self) -> Shape:
@@ -90,7 +91,8 @@ def make_dataset(
     synthetic: bool = False,
     task: str | None = None,
 ) -> Dataset:
-    signals, notes = _filled(as_signals(x))
+    given = as_signals(x)
+    signals, notes = filled_signals(given)
     rows = len(signals)
     classes, targets = make_targets(y, rows, task)
     return Dataset(
@@ -103,6 +105,7 @@ def make_dataset(
         None if split is None else _parts(split, rows),
         synthetic,
         tuple(notes),
+        unequal_lengths=bool(np.isnan(given[:, signals.shape[1] - 1]).any()),
     )
 
 
@@ -119,7 +122,7 @@ def as_signals(x: NDArray[Any]) -> Floats:
         return np.ascontiguousarray(np.atleast_3d(x), np.float32)
 
 
-def _filled(x: Floats) -> tuple[Floats, list[str]]:
+def filled_signals(x: Floats) -> tuple[Floats, list[str]]:
     if np.isfinite(x).all():
         return x, []
     for fault, rows in (

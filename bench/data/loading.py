@@ -29,11 +29,8 @@ def load_datasets(sources: Sequence[str], reading: Reading | None = None) -> lis
 
 def load_dataset(source: str, reading: Reading | None = None) -> Dataset:
     reading = reading or Reading()
-    if source == synthetic.NAME:
-        if reading.test_where or reading.test_file:
-            raise InputError(f"{source} takes no --test or --test-where")
-        return synthetic.synthetic_cohort()
     title, rows = read_source(source, reading)
+    assert rows.y is not None
     # The name goes into file names, and pandas passes over files that start with an underscore.
     name = re.sub(r"[^\w-]+", "-", title).strip("_-")[:40] or "data"
     with naming(source):
@@ -46,6 +43,7 @@ def load_dataset(source: str, reading: Reading | None = None) -> Dataset:
         dataset = make_dataset(name, rows.x, rows.y, rows.groups, rows.records, split, task=reading.task or rows.task)
     return replace(
         dataset,
+        synthetic=source == synthetic.NAME,
         notes=rows.notes + dataset.notes,
         channels=rows.channels,
         split_by_rule=rows.split_by_rule or rows.chosen is not None,
@@ -55,6 +53,9 @@ def load_dataset(source: str, reading: Reading | None = None) -> Dataset:
 
 def read_source(source: str, reading: Reading) -> tuple[str, Rows]:
     """A title for the data, and its rows."""
+    if source == synthetic.NAME and not reading.test_file:
+        cohort = synthetic.synthetic_cohort()
+        return source, Rows(cohort.x, cohort.labels, cohort.groups)
     path = Path(source).expanduser()
     if path.is_file():
         if reading.test_file:

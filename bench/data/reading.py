@@ -21,6 +21,7 @@ class Reading:
     test_where: Condition | None = None
     test_file: Path | None = None
     local_copy: Path | None = None
+    model_length: int | None = None  # given when reading for a model to predict on; labels are then not read
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Rows:
     """A file's arrays, not yet checked."""
 
     x: NDArray[Any]  # NaN marks gaps, and the ends of short rows
-    y: NDArray[Any]
+    y: NDArray[Any] | None  # None when read for a model
     groups: NDArray[Any] | None = None
     records: NDArray[Any] | None = None
     split: NDArray[Any] | None = None

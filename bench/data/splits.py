@@ -44,11 +44,20 @@ def split_unit(dataset: Dataset, asked: str | None) -> str:
     return "subject" if dataset.groups is not None else "record" if dataset.records is not None else "row"
 
 
+def shares(holdout: float | None) -> tuple[float, ...]:
+    """Of the parts that there are."""
+    if holdout is None:
+        return SHARES
+    searched = tuple(share / sum(SHARES[:2]) * (1 - holdout) for share in SHARES[:2])
+    return (*searched, holdout) if holdout else searched
+
+
 def split_seed(seed: int, repeat: int) -> int:
     return derive_seed(seed, "split", repeat)
 
 
-def make_split(dataset: Dataset, unit: str, seed: int) -> Split:
+def make_split(dataset: Dataset, unit: str, seed: int, holdout: float | None = None) -> Split:
+    """`holdout` is the test part's share, in place of the usual one."""
     keys = {"subject": dataset.groups, "record": dataset.records, "row": None}[unit]
     copies = _copies(dataset)
     units = _inseparable([copies] if keys is None else [copies, keys])
@@ -57,8 +66,10 @@ def make_split(dataset: Dataset, unit: str, seed: int) -> Split:
     def divide(rows: NDArray[np.bool_], shares: Sequence[float]) -> Indices:
         return _divide(np.unique(units[rows], return_inverse=True)[1], dataset.strata[rows], shares, rng)
 
-    if dataset.given_split is None:
-        parts = np.array(PARTS)[divide(np.ones(len(units), bool), SHARES)]
+    if holdout and dataset.given_split is not None:
+        raise InputError(f"{dataset.name} has its own test rows; leave --holdout out, or give 0 to train on them too")
+    if dataset.given_split is None or holdout == 0:
+        parts = np.array(PARTS)[divide(np.ones(len(units), bool), shares(holdout))]
     else:
         parts = dataset.given_split.astype(np.array(PARTS).dtype)
         if dataset.split_by_rule:
@@ -68,7 +79,7 @@ def make_split(dataset: Dataset, unit: str, seed: int) -> Split:
             _refuse_shared(dataset, unit, keys, parts)
         if "validation" not in parts and "train" in parts:
             parts[parts == "train"] = np.array(PARTS)[divide(parts == "train", SHARES[:2])]
-    if not set(parts) >= set(PARTS) or len(set(dataset.strata[parts == "train"])) < 2:
+    if not set(parts) >= set(PARTS[: len(shares(holdout))]) or len(set(dataset.strata[parts == "train"])) < 2:
         remedy = "give more data" if unit == "row" else "give more data, or use --split row"
         if LEFT_OUT in parts:
             raise InputError(
@@ -86,7 +97,11 @@ def make_split(dataset: Dataset, unit: str, seed: int) -> Split:
 
 def absent_classes(dataset: Dataset, split: Split) -> dict[str, list[str]]:
     """For each part that lacks some, the classes that it lacks."""
-    absent = {part: np.setdiff1d(np.arange(len(dataset.classes)), dataset.strata[split.rows(part)]) for part in PARTS}
+    absent = {
+        part: np.setdiff1d(np.arange(len(dataset.classes)), dataset.strata[split.rows(part)])
+        for part in PARTS
+        if part in split.parts
+    }
     return {part: [dataset.classes[index] for index in indices] for part, indices in absent.items() if len(indices)}
 
 

@@ -64,6 +64,7 @@ class RunFolder:
 @dataclass(frozen=True)
 class ResultsFolder:
     path: Path
+    of_search: bool = False
 
     @property
     def study(self) -> Path:
@@ -85,7 +86,7 @@ class ResultsFolder:
         return RunFolder(self.work / run_id)
 
     def model(self, run_id: str) -> Path:
-        return self.path / "models" / run_id
+        return self.path / "model" if self.of_search else self.path / "models" / run_id
 
     def read_study(self) -> dict[str, Any]:
         try:

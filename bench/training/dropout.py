@@ -10,8 +10,9 @@ from nas1d.bench.training.stepping import Tensor
 from nas1d.strategies.seeds import derive_seed
 from nas1d.strategies.spaces.blueprint import Blueprint
 
-_ALIGNMENT = 16  # values; TensorFlow slices without copying at multiples of 64 bytes
+ALIGNMENT = 16  # values; TensorFlow slices without copying at multiples of 64 bytes
 _STARTS = 2**14
+SLACK = ALIGNMENT * _STARTS
 _PERIOD = 1_048_583  # a longer pool repeats; a prime keeps the repeats out of step with rows and channels
 
 
@@ -21,7 +22,7 @@ def mask_pools(blueprint: Blueprint, seed: int) -> list[Tensor]:
     pools = []
     for block in blueprint.blocks:
         if block.dropout:
-            size = blueprint.recipe.batch_size * block.out_size + _ALIGNMENT * _STARTS
+            size = blueprint.recipe.batch_size * block.out_size + SLACK
             kept = rng.random(min(size, _PERIOD), np.float32) >= block.dropout
             pools.append(ops.tile(kept * np.float32(1 / (1 - block.dropout)), [ceil(size / _PERIOD)]))
     return pools
@@ -29,4 +30,4 @@ def mask_pools(blueprint: Blueprint, seed: int) -> list[Tensor]:
 
 def mask_starts(seed: int, epoch: int, steps: int, pools: int) -> Indices:
     """Where each step of an epoch cuts its mask from each pool."""
-    return _ALIGNMENT * np.random.default_rng(derive_seed(seed, "starts", epoch)).integers(_STARTS, size=(steps, pools))
+    return ALIGNMENT * np.random.default_rng(derive_seed(seed, "starts", epoch)).integers(_STARTS, size=(steps, pools))

@@ -35,8 +35,8 @@ class Stepper:
         self._step = jax.jit(partial(_step, functions, recipe), donate_argnums=0)
         self._logits = jax.jit(functions.logits)
 
-    def step(self, rows: Tensor, starts: Tensor, number: Tensor) -> Tensor:
-        loss, self._arrays = self._step(self._arrays, self._constants, rows, starts, number)
+    def step(self, rows: Tensor, starts: Tensor, number: Tensor, rate: Tensor) -> Tensor:
+        loss, self._arrays = self._step(self._arrays, self._constants, rows, starts, number, rate)
         return loss
 
     def logits(self, rows: Tensor) -> Tensor:
@@ -55,17 +55,20 @@ def _step(
     rows: Tensor,
     starts: Tensor,
     number: Tensor,
+    rate: Tensor,
 ) -> tuple[Tensor, Arrays]:
     differentiated = jax.value_and_grad(functions.loss, has_aux=True)
     (loss, moving), gradients = differentiated(arrays.trained, arrays.moving, constants, rows, starts)
-    updated = map(partial(_update, recipe, number), gradients, arrays.trained, *arrays.slots)
+    updated = map(partial(_update, recipe, number, rate), gradients, arrays.trained, *arrays.slots)
     trained, *slots = map(list, zip(*updated, strict=True))
     return loss, Arrays(trained, moving, slots)
 
 
-def _update(recipe: Recipe, number: Tensor, gradient: Tensor, weights: Tensor, *slots: Tensor) -> tuple[Tensor, ...]:
+def _update(
+    recipe: Recipe, number: Tensor, rate: Tensor, gradient: Tensor, weights: Tensor, *slots: Tensor
+) -> tuple[Tensor, ...]:
     """The new weights, then the new slots."""
-    rate = recipe.learning_rate
+    weights = weights * (1 - rate * recipe.weight_decay)
     if recipe.optimizer == "adam":
         first, second = ADAM_BETAS
         mean = slots[0] + (gradient - slots[0]) * (1 - first)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from math import ceil, cos, pi
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,15 @@ from keras import ops
 from nas1d.bench.data.arrays import Floats, Indices
 from nas1d.bench.data.search_rows import Scaling, SearchRows
 from nas1d.bench.training import dropout
+from nas1d.bench.training.augmentation import augment, augmentation_pools
 from nas1d.bench.training.backend import backend
 from nas1d.bench.training.checkpoint import State
 from nas1d.bench.training.network import inference_logits, training_logits
 from nas1d.bench.training.stepping import FIRST_SLOT_VALUES, Arrays, Functions, Tensor
 from nas1d.bench.training.weights import Weights, initial_weights, live_views
 from nas1d.strategies.spaces.blueprint import Blueprint
+
+_WARM_UP = 0.1  # of the schedule
 
 
 class FoldData:
@@ -38,13 +42,24 @@ def initial_state(blueprint: Blueprint, seed: int) -> State:
 
 class Learner:
     def __init__(
-        self, blueprint: Blueprint, data: FoldData, state: State, seed: int, precision: str, xla: bool = False
+        self,
+        blueprint: Blueprint,
+        data: FoldData,
+        state: State,
+        seed: int,
+        precision: str,
+        xla: bool = False,
+        schedule: int = 1,
     ) -> None:
+        """An annealed recipe ends its fall after `schedule` epochs."""
+        self._all_steps = schedule * ceil(len(data.train) / blueprint.recipe.batch_size)
         self._blueprint, self._first, self._seed, self._steps = blueprint, state, seed, state.steps
-        pools = dropout.mask_pools(blueprint, seed)
+        pools = dropout.mask_pools(blueprint, seed) + augmentation_pools(blueprint, seed)
         self._pool_count = len(pools)
         functions = Functions(
-            partial(_loss, blueprint, precision), partial(_logits, blueprint), (data.x, data.y, pools)
+            partial(_loss, blueprint, precision),
+            partial(_logits, blueprint),
+            (data.x, data.y, pools, _class_targets(blueprint, data)),
         )
         arrays = Arrays(
             live_views(blueprint, state.weights.trained),
@@ -64,13 +79,20 @@ class Learner:
     def train(self, order: Indices, epoch: int) -> Iterator[tuple[int, float]]:
         """Train on these rows, yielding each batch's size and mean loss."""
         batches = self._batches(order)
+        if self._blueprint.recipe.annealed:
+            # A last batch of a few rows would spoil the moving statistics just as they settle.
+            batches = np.array_split(order.astype(np.int32), len(batches))
         starts = dropout.mask_starts(self._seed, epoch, len(batches), self._pool_count).astype(np.int32)
         for rows, start in zip(batches, starts, strict=True):
             self._steps += 1
-            yield len(rows), float(self._stepper.step(rows, start, np.float32(self._steps)))
+            yield len(rows), float(self._stepper.step(rows, start, np.float32(self._steps), np.float32(self._rate())))
 
     def logits(self, rows: Indices) -> Iterator[Floats]:
         return (np.asarray(self._stepper.logits(batch)) for batch in self._batches(rows))
+
+    def _rate(self) -> float:
+        recipe, progress = self._blueprint.recipe, (self._steps - 0.5) / self._all_steps
+        return recipe.learning_rate * (annealing(progress) if recipe.annealed else 1)
 
     def _batches(self, rows: Indices) -> list[Any]:
         size = self._blueprint.recipe.batch_size
@@ -83,6 +105,23 @@ class Learner:
         return vector
 
 
+def annealing(progress: float) -> float:
+    return min(
+        progress / _WARM_UP, (1 + cos(pi * (progress - _WARM_UP) / (1 - _WARM_UP))) / 2 if progress > _WARM_UP else 1
+    )
+
+
+def _class_targets(blueprint: Blueprint, data: FoldData) -> Tensor | None:
+    """For each class, its smoothed probabilities times its weight. The weights average 1 over the training rows."""
+    recipe, classes = blueprint.recipe, blueprint.shape.outputs
+    if not recipe.label_smoothing and not recipe.balance:
+        return None
+    labels = np.asarray(data.y)[data.train]
+    weights = np.maximum(np.bincount(labels, minlength=classes), 1) ** -float(recipe.balance)
+    smooth = np.eye(classes) * (1 - recipe.label_smoothing) + recipe.label_smoothing / classes
+    return ops.convert_to_tensor((smooth * weights[:, None] / weights[labels].mean()).astype(np.float32))
+
+
 def _loss(
     blueprint: Blueprint,
     precision: str,
@@ -92,13 +131,18 @@ def _loss(
     rows: Tensor,
     starts: Tensor,
 ) -> tuple[Tensor, list[Tensor]]:
-    x, y, pools = constants
+    x, y, pools, class_targets = constants
     sizes = [ops.shape(rows)[0] * block.out_size for block in blueprint.blocks if block.dropout]
     masks = [ops.slice(pools[index], [starts[index]], [size]) for index, size in enumerate(sizes)]
-    logits, moving = training_logits(blueprint, backend.take_rows(x, rows), trained, moving, masks, precision)
+    x = backend.take_rows(x, rows)
+    if blueprint.recipe.augmented:
+        x = augment(blueprint, x, pools[len(sizes) :], starts[len(sizes) :])
+    logits, moving = training_logits(blueprint, x, trained, moving, masks, precision)
     targets = backend.take_rows(y, rows)
     if blueprint.shape.is_regression:
         return ops.mean(ops.square(ops.reshape(logits, (-1,)) - targets)), moving
+    if class_targets is not None:
+        return -ops.mean(ops.sum(backend.take_rows(class_targets, targets) * ops.log_softmax(logits), axis=1)), moving
     return ops.mean(ops.sparse_categorical_crossentropy(targets, logits, from_logits=True)), moving
 
 

@@ -8,8 +8,9 @@ from typing import Protocol
 import numpy as np
 from scipy.special import log_softmax
 
-from nas1d.bench.metrics import METRICS, decide, signed
+from nas1d.bench.metrics import merit
 from nas1d.bench.training.checkpoint import BestEpoch, Checkpoint
+from nas1d.bench.training.frozen import FrozenLearner
 from nas1d.bench.training.learner import FoldData, Learner, initial_state
 from nas1d.strategies.protocol import Epoch, Result, TrialStatus
 from nas1d.strategies.search import Trial
@@ -42,13 +43,9 @@ class _DivergedError(Exception):
 def train_trial(
     trial: Trial, blueprint: Blueprint, data: FoldData, rules: Rules, parent: Checkpoint | None, observer: Observer
 ) -> tuple[Result, Checkpoint | None]:
-    learner = Learner(
-        blueprint,
-        data,
-        parent.state if parent else initial_state(blueprint, trial.seed),
-        trial.seed,
-        rules.precision,
-        rules.xla,
+    start = (blueprint, data, parent.state if parent else initial_state(blueprint, trial.seed), trial.seed)
+    learner = (
+        FrozenLearner(*start) if blueprint.is_frozen else Learner(*start, rules.precision, rules.xla, trial.schedule)
     )
     best = parent.best if parent else None
     status: TrialStatus = "completed"
@@ -69,11 +66,13 @@ def train_trial(
             observer.epoch_done(curve[-1])
             if (
                 best is None
+                or blueprint.recipe.annealed
+                or blueprint.is_frozen
                 or math.isnan(latest.score)
                 or (latest.score, -latest.val_loss) > (best.score, -best.val_loss)
             ):
                 best = latest
-            if stopped or epoch - max(best.epoch, trial.start_epoch) >= rules.patience:
+            if stopped or blueprint.is_frozen or epoch - max(best.epoch, trial.start_epoch) >= rules.patience:
                 break
     except _DivergedError as error:
         return Result(trial.number, "diverged", curve=tuple(curve), error=str(error)), None
@@ -95,7 +94,9 @@ def _known(figure: float) -> float | None:
     return None if math.isnan(figure) else figure
 
 
-def _train_epoch(learner: Learner, data: FoldData, rules: Rules, epoch: int, observer: Observer) -> tuple[float, bool]:
+def _train_epoch(
+    learner: Learner | FrozenLearner, data: FoldData, rules: Rules, epoch: int, observer: Observer
+) -> tuple[float, bool]:
     """Returns the mean loss, and whether the epoch was cut short."""
     order = np.random.default_rng(derive_seed(rules.order_seed, "order", epoch)).permutation(data.train)
     total, seen = 0.0, 0
@@ -103,12 +104,15 @@ def _train_epoch(learner: Learner, data: FoldData, rules: Rules, epoch: int, obs
         if not math.isfinite(loss):
             raise _DivergedError(f"the training loss became {loss} in epoch {epoch}")
         total, seen = total + rows * loss, seen + rows
-        if observer.batch_done(rows):
+        # A ridge fit counts its rows only at its end, and has nothing to show before.
+        if observer.batch_done(rows) and seen:
             return total / seen, True
     return total / seen, False
 
 
-def _validate(learner: Learner, data: FoldData, rules: Rules, epoch: int, observer: Observer) -> BestEpoch:
+def _validate(
+    learner: Learner | FrozenLearner, data: FoldData, rules: Rules, epoch: int, observer: Observer
+) -> BestEpoch:
     weights = learner.weights()
     if not all(np.isfinite(vector).all() for vector in weights):
         raise _DivergedError(f"the weights overflowed in epoch {epoch}")
@@ -128,5 +132,5 @@ def _validate(learner: Learner, data: FoldData, rules: Rules, epoch: int, observ
         log_probabilities = log_softmax(logits.astype(np.float64), axis=1)
         loss = -float(log_probabilities[np.arange(len(labels)), labels].mean())
         predictions = np.exp(log_probabilities)
-    score = signed(rules.metric, METRICS[rules.metric](labels, decide(predictions))) or 0.0
+    score = merit(rules.metric, labels, predictions)
     return BestEpoch(epoch, score, loss, weights, predictions.astype(np.float32))

@@ -3,13 +3,13 @@
 `x` is rows x 1 x length x channels throughout, the layout of the backends' fast kernels.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from keras import ops
 
 from nas1d.bench.training.backend import backend
-from nas1d.bench.training.model import BATCH_NORM_EPSILON, BATCH_NORM_MOMENTUM
-from nas1d.bench.training.products import product, product_dtype
+from nas1d.bench.training.model import BATCH_NORM_EPSILON, BATCH_NORM_MOMENTUM, SERIES_EPSILON
+from nas1d.bench.training.products import product, product_dtype, separable_product
 from nas1d.bench.training.stepping import Tensor
 from nas1d.strategies.spaces.blueprint import POOL_SIZE, Block, Blueprint
 
@@ -24,16 +24,17 @@ def training_logits(
 ) -> tuple[Tensor, list[Tensor]]:
     """Returns the next moving statistics too."""
     weights, dropouts, seen = iter(trained), iter(masks), []
+    x = _normalised(blueprint, x)
     for block in blueprint.blocks:
         dtype = product_dtype(block, blueprint.recipe.batch_size, precision)
-        x, bias = product(block, x, next(weights), dtype), next(weights)
+        inputs, (x, bias) = x, _products(block, x, weights, dtype)
         if block.batch_norm:
             # Normalising cancels the bias, so it only shifts the mean and has no gradient.
             x, mean, variance = backend.batch_norm(x, next(weights), next(weights), BATCH_NORM_EPSILON)
             seen += [mean + bias, variance]
         else:
             x = backend.add_bias(x, bias)
-        x = _activate_and_pool(block, x)
+        x = _activate_and_pool(block, x + inputs if block.residual else x)
         if block.dropout:
             x = x * ops.reshape(next(dropouts), (-1, 1, block.out_length, block.width))
     next_moving = [
@@ -44,14 +45,35 @@ def training_logits(
 
 def inference_logits(blueprint: Blueprint, x: Tensor, trained: Sequence[Tensor], moving: Sequence[Tensor]) -> Tensor:
     weights, statistics = iter(trained), iter(moving)
+    x = _normalised(blueprint, x)
     for block in blueprint.blocks:
-        kernel, bias = next(weights), next(weights)
+        # A plain block's normalisation is folded into its kernel, and any other's into its output.
+        is_plain = block.form == "plain"
+        scaled, bias = (next(weights), next(weights)) if is_plain else _products(block, x, weights, "float32")
         if block.batch_norm:
             gamma, beta, mean, variance = next(weights), next(weights), next(statistics), next(statistics)
             scale = gamma * ops.rsqrt(variance + BATCH_NORM_EPSILON)
-            kernel, bias = kernel * scale, (bias - mean) * scale + beta
-        x = _activate_and_pool(block, backend.add_bias(product(block, x, kernel), bias))
+            scaled, bias = scaled * scale, (bias - mean) * scale + beta
+        y = backend.add_bias(product(block, x, scaled) if is_plain else scaled, bias)
+        x = _activate_and_pool(block, y + x if block.residual else y)
     return ops.reshape(x, (-1, blueprint.shape.outputs))
+
+
+def _normalised(blueprint: Blueprint, x: Tensor) -> Tensor:
+    if not blueprint.per_series:
+        return x
+    x = x - ops.mean(x, axis=2, keepdims=True)
+    return x * ops.rsqrt(ops.mean(ops.square(x), axis=2, keepdims=True) + SERIES_EPSILON)
+
+
+def _products(block: Block, x: Tensor, weights: Iterator[Tensor], dtype: str) -> tuple[Tensor, Tensor]:
+    """A block's output before its bias, and that bias."""
+    if block.form == "separable":
+        return separable_product(block, x, next(weights), next(weights)), next(weights)
+    parts = [(product(branch, x, next(weights), dtype), next(weights)) for branch in block.branches]
+    if len(parts) == 1:
+        return parts[0]
+    return ops.concatenate([y for y, _ in parts], -1), ops.concatenate([bias for _, bias in parts])
 
 
 def _activate_and_pool(block: Block, x: Tensor) -> Tensor:
@@ -61,4 +83,6 @@ def _activate_and_pool(block: Block, x: Tensor) -> Tensor:
         x = ops.max_pool(x, window, window)
     if block.activation != "linear":
         x = (backend.elu if block.activation == "elu" else getattr(ops, block.activation))(x)
+    if block.pooling.startswith("global"):
+        return (ops.max if block.pooling == "global_max" else ops.mean)(x, axis=2, keepdims=True)
     return ops.average_pool(x, window, window) if block.pooling == "average" else x

@@ -17,7 +17,7 @@ def _left_padding(block: Block) -> int:
 
 def live_taps(block: Block) -> slice:
     """The part of a kernel that `product` takes. Taps that only ever meet padding neither act nor learn."""
-    if block.kernel is None:
+    if block.kernel is None or block.dilation > 1:
         return slice(None)
     left = _left_padding(block)
     return slice(max(0, left - (block.length - 1) * block.stride), min(block.kernel, block.in_length + left))
@@ -42,10 +42,18 @@ def product(block: Block, x: Tensor, kernel: Tensor, dtype: str = "float32") -> 
     return ops.cast(y, "float32")
 
 
+def separable_product(block: Block, x: Tensor, depthwise: Tensor, pointwise: Tensor) -> Tensor:
+    # TensorFlow wants the same stride both ways; the height is 1.
+    x = ops.depthwise_conv(
+        x, ops.expand_dims(depthwise, 0), block.stride, block.padding, dilation_rate=(1, block.dilation)
+    )
+    return ops.conv(x, ops.expand_dims(pointwise, 0))
+
+
 def _convolve(block: Block, x: Tensor, kernel: Tensor) -> Tensor:
     padding = block.padding
     if kernel.shape[0] != block.kernel:
         left = _left_padding(block) - live_taps(block).start
         right = (block.length - 1) * block.stride + kernel.shape[0] - block.in_length - left
         x, padding = ops.pad(x, [(0, 0), (0, 0), (left, right), (0, 0)]), "valid"
-    return ops.conv(x, ops.expand_dims(kernel, 0), (1, block.stride), padding)
+    return ops.conv(x, ops.expand_dims(kernel, 0), (1, block.stride), padding, dilation_rate=(1, block.dilation))

@@ -11,7 +11,7 @@ EPSILON = 1e-7
 ADAM_BETAS = (0.9, 0.999)
 RMSPROP_RHO = 0.9
 # Adagrad's epsilon starts inside its sum, where Keras adds it at each step.
-FIRST_SLOT_VALUES = {"adam": (0.0, 0.0), "rmsprop": (0.0, 0.0), "adagrad": (0.1 + EPSILON,), "sgd": (0.0,)}
+FIRST_SLOT_VALUES = {"adam": (0.0, 0.0), "rmsprop": (0.0, 0.0), "adagrad": (0.1 + EPSILON,), "sgd": (0.0,), "ridge": ()}
 
 
 class Functions(NamedTuple):

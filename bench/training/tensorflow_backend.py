@@ -56,7 +56,7 @@ class Stepper:
         self._variables: Any = tf.nest.map_structure(tf.Variable, arrays)
         vector, scalar = tf.TensorSpec([None], tf.int32), tf.TensorSpec([], tf.float32)
         traced = tf.function(autograph=False, jit_compile=xla)
-        self.step = traced(self._step).get_concrete_function(vector, vector, scalar)
+        self.step = traced(self._step).get_concrete_function(vector, vector, scalar, scalar)
         self.logits = traced(self._logits).get_concrete_function(vector)
 
     def arrays(self, slots: bool) -> Arrays:
@@ -71,7 +71,7 @@ class Stepper:
     def _logits(self, rows: Tensor) -> Tensor:
         return self._functions.logits(*self._values(), rows)
 
-    def _step(self, rows: Tensor, starts: Tensor, number: Tensor) -> Tensor:
+    def _step(self, rows: Tensor, starts: Tensor, number: Tensor, rate: Tensor) -> Tensor:
         trained, *rest = self._values()
         with tf.GradientTape() as tape:
             tape.watch(trained)
@@ -81,16 +81,18 @@ class Stepper:
         with tf.control_dependencies([gradient for gradient in gradients if gradient is not None]):
             powers = [beta**number for beta in ADAM_BETAS]
             for gradient, *variables in zip(gradients, self._variables.trained, *self._variables.slots, strict=True):
+                if self._recipe.weight_decay:
+                    variables[0].assign_sub(variables[0] * (rate * self._recipe.weight_decay), read_value=False)
                 if gradient is not None:
-                    self._update([variable.handle for variable in variables], gradient, powers)
+                    self._update([variable.handle for variable in variables], gradient, powers, rate)
             for variable, value in zip(self._variables.moving, moving, strict=True):
                 variable.assign(value, read_value=False)
         return loss
 
-    def _update(self, handles: list[Tensor], gradient: Tensor, powers: list[Tensor]) -> None:
+    def _update(self, handles: list[Tensor], gradient: Tensor, powers: list[Tensor], rate: Tensor) -> None:
         """One fused pass over an array and its slots."""
         recipe, fused = self._recipe, tf.raw_ops
-        shared = {"var": handles[0], "lr": recipe.learning_rate, "grad": gradient}
+        shared = {"var": handles[0], "lr": rate, "grad": gradient}
         if recipe.optimizer == "adam":
             fused.ResourceApplyAdam(
                 **shared,

@@ -27,10 +27,16 @@ class _Piece(NamedTuple):
 
 def _layout(blueprint: Blueprint) -> Iterator[_Piece]:
     """The arrays of the stock model, in its order."""
+    initializer = blueprint.recipe.weight_initializer
     for block in blueprint.blocks:
-        window = () if block.kernel is None else (block.kernel,)
-        yield _Piece((*window, block.inputs, block.width), blueprint.recipe.weight_initializer, live=live_taps(block))
-        yield _Piece((block.width,), blueprint.recipe.bias_initializer)
+        for branch in block.branches:
+            window = () if branch.kernel is None else (branch.kernel,)
+            if branch.form == "separable":
+                yield _Piece((*window, branch.inputs, 1), initializer)
+                yield _Piece((1, branch.inputs, branch.width), initializer)
+            else:
+                yield _Piece((*window, branch.inputs, branch.width), initializer, live=live_taps(branch))
+            yield _Piece((branch.width,), blueprint.recipe.bias_initializer)
         if block.batch_norm:
             yield from (_Piece((block.width,), name) for name in ("ones", "zeros"))
             yield from (_Piece((block.width,), name, trained=False) for name in ("zeros", "ones"))
@@ -58,6 +64,6 @@ def live_views(blueprint: Blueprint, vector: Floats, trained: bool = True) -> li
 
 
 def stock_arrays(blueprint: Blueprint, weights: Weights) -> list[Floats]:
-    """The weights as `keras.Model.set_weights` takes them."""
+    """The weights as `model.set_weights` takes them."""
     views = {True: _views(blueprint, weights.trained, True), False: _views(blueprint, weights.moving, False)}
     return [next(views[piece.trained])[1] for piece in _layout(blueprint)]

@@ -1,5 +1,6 @@
 """The search spaces, by name."""
 
+from nas1d.strategies.spaces.modern import MODERN
 from nas1d.strategies.spaces.paper import PAPER
 
-SPACES = {"paper": PAPER}
+SPACES = {"paper": PAPER, "modern": MODERN}

@@ -3,10 +3,13 @@
 Two configurations that give equal blueprints are the same network.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from math import ceil
+from typing import Any
 
 POOL_SIZE = 2
+_FROZEN_DILATIONS = 10
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class Shape:
 
 @dataclass(frozen=True)
 class Block:
-    """A convolution or a dense layer, then normalisation, activation, pooling and dropout, in that order."""
+    """A convolution or a dense layer, then normalisation, a shortcut, activation, pooling and dropout."""
 
     inputs: int
     width: int
@@ -36,10 +39,39 @@ class Block:
     padding: str = "valid"
     in_length: int = 1
     length: int = 1  # before pooling
-    pooling: str = "none"
+    pooling: str = "none"  # or max, average, global_max, global_average
+    dilation: int = 1
+    form: str = "plain"  # or separable, multiscale, frozen
+    residual: bool = False
+
+    def changed(self, **changes: Any) -> "Block":
+        return replace(self, **changes)
+
+    @cached_property
+    def branches(self) -> tuple["Block", ...]:
+        """The convolutions that lie side by side in it, each with a share of its width."""
+        kernel = self.kernel or 1
+        changes: list[dict[str, Any]] = []
+        if self.form == "multiscale":
+            changes = [{"kernel": kernel // part | 1} for part in (1, 2, 4)]
+        elif self.form == "frozen":
+            widest = max(1, (self.in_length - 1) / (kernel - 1))
+            for index in range(_FROZEN_DILATIONS):
+                dilation = int(widest ** (index / (_FROZEN_DILATIONS - 1)))
+                # Every other one leaves the edges out, as long as half the positions remain.
+                inner = self.in_length - (kernel - 1) * dilation
+                trimmed = {"padding": "valid", "length": inner} if index % 2 and 2 * inner > self.in_length else {}
+                changes.append({"dilation": dilation, **trimmed})
+        count = len(changes)
+        widths = ((self.width + index) // count for index in range(count))
+        return tuple(
+            self.changed(form="plain", width=width, **own) for width, own in zip(widths, changes, strict=True)
+        ) or (self,)
 
     @property
     def out_length(self) -> int:
+        if self.pooling.startswith("global"):
+            return 1
         return self.length if self.pooling == "none" else self.length // POOL_SIZE
 
     @property
@@ -48,7 +80,9 @@ class Block:
 
     @property
     def kernel_size(self) -> int:
-        return (self.kernel or 1) * self.inputs * self.width
+        if self.form == "separable":
+            return self.inputs * ((self.kernel or 1) + self.width)
+        return sum((branch.kernel or 1) * self.inputs * branch.width for branch in self.branches)
 
 
 @dataclass(frozen=True)
@@ -61,6 +95,11 @@ class Recipe:
     batch_size: int
     weight_initializer: str
     bias_initializer: str
+    annealed: bool = False  # the rate warms up and then falls along a cosine, and the last epoch is the one that counts
+    weight_decay: float = 0.0
+    label_smoothing: float = 0.0
+    balance: float = 0.0  # a class's weight is its count to the power of minus this
+    augmented: bool = False
 
 
 @dataclass(frozen=True)
@@ -70,6 +109,12 @@ class Blueprint:
     shape: Shape
     blocks: tuple[Block, ...]
     recipe: Recipe
+    per_series: bool = False  # each row's channels are standardised by themselves
+    thinning: int = 1  # this many samples are averaged into one, before frozen kernels
+
+    @property
+    def is_frozen(self) -> bool:
+        return self.blocks[0].form == "frozen"
 
     @property
     def parameters(self) -> int:
@@ -84,6 +129,8 @@ class Blueprint:
     @property
     def memory_bytes(self) -> int:
         """An estimate of what one training step holds."""
+        if self.is_frozen:
+            return 4 * (self.blocks[0].length * self.blocks[0].width * self.recipe.batch_size + 8 * self.parameters)
         # The backward pass keeps each stage's output, and two gradients of the largest are alive at once.
         stages = [(block.length * block.width, 2 + block.batch_norm + 2 * (block.dropout > 0)) for block in self.blocks]
         row = sum(size * count for size, count in stages) + 2 * max(size for size, _ in stages)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nas1d.strategies.spaces.blueprint import POOL_SIZE, Block, Blueprint, Recipe, Shape, fit_convolution
-from nas1d.strategies.spaces.space import Config, Parameter, Space
+from nas1d.strategies.spaces.space import Config, Parameter, Space, Task, layer_parameters
 
 _MOST_CONV_LAYERS = 6
 _MOST_DENSE_LAYERS = 3
@@ -54,12 +54,8 @@ _TRAINING = (
 
 
 def _stack(prefix: str, least: int, most: int, own: tuple[Parameter, ...]) -> Iterator[Parameter]:
-    count = f"{prefix}_layers"
-    yield Parameter(count, tuple(range(least, most + 1)), bounds=(least, most))
-    for layer in range(1, most + 1):
-        present = range(layer, most + 1).__contains__
-        for kind in own + _EVERY_LAYER:
-            yield Parameter(f"{prefix}{layer}/{kind.name}", kind.values, count, present, kind.bounds)
+    yield Parameter(f"{prefix}_layers", tuple(range(least, most + 1)), bounds=(least, most))
+    yield from layer_parameters(prefix, most, own + _EVERY_LAYER)
 
 
 def _blueprint(config: Config, shape: Shape) -> Blueprint:
@@ -95,9 +91,22 @@ def _blueprint(config: Config, shape: Shape) -> Blueprint:
     return Blueprint(shape, (*blocks, Block(inputs, shape.outputs)), recipe)
 
 
+def _portfolio(task: Task) -> list[Config]:
+    """Strided stacks with batch normalisation: as near as this space comes to the modern one's."""
+    configs = []
+    for filters in ((16, 32, 64), (32, 32, 64, 64), (32, 64, 64, 128, 128)):
+        config = WINNER | {"conv_layers": len(filters), "dense_layers": 0, "training/learning_rate": 3e-3}
+        for layer, width in enumerate(filters, 1):
+            config |= _winner_conv(layer, width, "batch", "relu", 0.1 * (layer == len(filters)))
+            config |= {f"conv{layer}/kernel": 9 if layer < 3 else 5, f"conv{layer}/stride": 3 if layer == 1 else 2}
+        configs.append(config | {"training/batch_size": 32 if task.rows < 2000 else 64})
+    return configs
+
+
 PAPER = Space(
     (*_stack("conv", 1, _MOST_CONV_LAYERS, _CONV), *_stack("dense", 0, _MOST_DENSE_LAYERS, _DENSE), *_TRAINING),
     _blueprint,
+    _portfolio,
 )
 
 

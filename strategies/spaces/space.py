@@ -47,12 +47,29 @@ class Parameter:
         raise InputError(f"choices: {self.kind} takes {numbers} from {low:g} {upper}, not {value!r}")
 
 
+def layer_parameters(prefix: str, most: int, kinds: Sequence[Parameter]) -> Iterator[Parameter]:
+    """Each kind for each layer that `PREFIX_layers` makes present."""
+    for layer in range(1, most + 1):
+        present = range(layer, most + 1).__contains__
+        for kind in kinds:
+            yield Parameter(f"{prefix}{layer}/{kind.name}", kind.values, f"{prefix}_layers", present, kind.bounds)
+
+
+@dataclass(frozen=True)
+class Task:
+    """All that a portfolio may know of the data."""
+
+    rows: int
+    metric: str
+
+
 @dataclass(frozen=True)
 class Space:
     """Parameters, each after its parent, and the rule that turns a configuration into a network."""
 
     parameters: tuple[Parameter, ...]
     blueprint: Callable[[Config, Shape], Blueprint]
+    portfolio: Callable[[Task], list[Config]] = lambda _: []  # networks that are known to do well
 
     def sample_genome(self, rng: random.Random) -> Config:
         """Draw a value for every parameter, active or not."""
@@ -66,6 +83,17 @@ class Space:
                 name = parameter.name
                 config[name] = partial[name] if name in partial else rng.choice(parameter.values)
         return config
+
+    def nearest(self, wanted: Mapping[str, Value], rng: random.Random) -> Config:
+        """Keep the values that are among the choices, move other numbers to the nearest, and draw the rest."""
+        near: Config = {}
+        for parameter in self.parameters:
+            value = wanted.get(parameter.name)
+            if value in parameter.values:
+                near[parameter.name] = parameter.values[parameter.values.index(value)]
+            elif isinstance(value, int | float):
+                near[parameter.name] = min((abs(float(one) - value), one) for one in parameter.values)[1]
+        return self.complete(near, rng)
 
     def sample(self, rng: random.Random) -> Config:
         return self.complete({}, rng)
@@ -104,6 +132,8 @@ class Space:
             values = choices.get(parameter.name, choices.get(parameter.kind))
             changed = parameter if values is None else parameter.with_values(values)
             # A parameter that can never be active would only dilute mutation and the Bayesian model.
-            if parameter.parent is None or any(map(parameter.when, kept[parameter.parent].values)):
+            if parameter.parent is None or (
+                parameter.parent in kept and any(map(parameter.when, kept[parameter.parent].values))
+            ):
                 kept[parameter.name] = changed
         return replace(self, parameters=tuple(kept.values()))

@@ -23,6 +23,8 @@ def sheet_rows(sheet: Sheet, reading: Reading) -> Rows:
         raise InputError("--ignore leaves no column")
     _refuse_totals(sheet)
     where = header.find(reading.test_where.column) if reading.test_where else None
+    if reading.model_length:
+        return _unlabelled_rows(sheet, header, reading)
     label = header.find(reading.label) if reading.label else None
     group = header.find(reading.group) if reading.group else None
     if label is None:
@@ -55,6 +57,35 @@ def sheet_rows(sheet: Sheet, reading: Reading) -> Rows:
         label_column=header.name(label) or {header.columns[0]: "first", header.columns[-1]: "last"}.get(label),
         notes=(*sheet.notes, *notes),
     )
+
+
+def _unlabelled_rows(sheet: Sheet, header: Header, reading: Reading) -> Rows:
+    """The samples alone. A table with as many columns as the model takes has nothing else."""
+    keys = {*header.named(_NEVER_SAMPLES), *(header.find(name) for name in (reading.label, reading.group) if name)}
+    rest = [column for column in header.columns if column not in keys]
+    channels = _named_channels(sheet, header, rest) or {"": rest}
+    if not rest:
+        raise InputError("no column holds samples")
+    if len(channels) == 1 and len(run := next(iter(channels.values()))) not in (1, reading.model_length):
+        odd = odd_edges(sheet, run)
+        channels = {"": [column for column in run if column not in odd]}
+    records = [sheet.keys(column, "record") for column in header.named(names.RECORD)]
+    return Rows(
+        _signals(sheet, channels),
+        None,
+        records=next(iter(records), None),
+        channels=tuple(channels) if len(channels) > 1 else (),
+    )
+
+
+def _named_channels(sheet: Sheet, header: Header, columns: list[int]) -> dict[str, list[int]]:
+    """The list columns; else the numbered ones, unless they are a small part of the columns of numbers."""
+    if lists := {header.name(column): [column] for column in columns if sheet.is_list(column)}:
+        return lists
+    channels = numbered_channels(header, columns)
+    inside = {column for run in channels.values() for column in run}
+    others = (sheet.numbers(column) is not None for column in columns if column not in inside)
+    return channels if channels and 2 * len(inside) >= sum(others) else {}
 
 
 def only_named(header: Header, pattern: str, flag: str, taken: int | None = None) -> int | None:
@@ -94,11 +125,10 @@ def _refuse_totals(sheet: Sheet) -> None:
 def _label_and_channels(
     sheet: Sheet, header: Header, rest: list[int], label: int | None
 ) -> tuple[int, dict[str, list[int]]]:
-    lists = {header.name(column): [column] for column in rest if sheet.is_list(column)}
-    channels = lists or numbered_channels(header, rest)
+    channels, lists = _named_channels(sheet, header, rest), any(map(sheet.is_list, rest))
     inside = {column for run in channels.values() for column in run}
     outside = [column for column in rest if column not in inside]
-    if not channels or (not lists and len(inside) < sum(sheet.numbers(at) is not None for at in outside) / 2):
+    if not channels:
         return _by_looks(sheet, header, rest, label)
     if label is None:
         candidates = [column for column in outside if not _is_free_text(sheet, column)]

@@ -44,7 +44,7 @@ def array_rows(arrays: dict[str, NDArray[Any]], reading: Reading, notes: tuple[s
     recipe = _recipe(arrays)
     return Rows(
         arrays["x"],
-        arrays["y"],
+        arrays.get("y"),
         arrays.get("groups"),
         arrays.get("records"),
         arrays.get("split"),
@@ -88,6 +88,8 @@ def _members(titles: list[str], reading: Reading) -> dict[str, str]:
             raise InputError(f"both {found[0]!r} and {found[1]!r} could be {name}; keep one")
         if found and found[0] not in reading.ignore:
             members[name] = found[0]
+    if reading.model_length and "x" in members:
+        return {name: title for name, title in members.items() if name in ("x", "records", "recipe")}
     if "y" not in members and "recipe" in members:
         raise InputError("it has no labels; prepare it again with --label or --bmi")
     if not {"x", "y"} <= members.keys():

@@ -23,21 +23,24 @@ def read_ts(path: Path, reading: Reading) -> Rows:
     def says(tag: str) -> bool:
         return tags.get(tag, [])[:1] == ["true"]
 
-    if not says("classlabel") and not says("targetlabel"):
+    labelled = says("classlabel") or says("targetlabel")
+    if not labelled and not reading.model_length:
         raise InputError("it has no labels; it needs the line @classLabel true ..., or @targetLabel true")
     if says("timestamps"):
         lines = lines.str.replace_all(r"\([^,()]*,([^()]*)\)", "$1")
     fields = lines.str.split(":")
     counts = fields.list.len().to_numpy()
-    if (odd := (counts != counts[0]) | (counts < 2)).any():
+    if (odd := (counts != counts[0]) | (counts <= labelled)).any():
         raise InputError(
             f"line {numbers[odd.argmax()]} lacks its label, or has other channels than the first; "
             "if the file was cut short, copy it again"
         )
     x = stack_lists(
-        [fields.list.get(channel).str.split(",") for channel in range(counts[0] - 1)],
+        [fields.list.get(channel).str.split(",") for channel in range(counts[0] - labelled)],
         lambda row, channel, problem: InputError(f"line {numbers[row]}, channel {channel + 1}: {problem}"),
     )
+    if reading.model_length:
+        return Rows(x, None)
     cells, declared = list(map(plain, fields.list.last())), tags.get("classlabel", [])[1:]
     labels, stray = typed_labels(cells)
     known = set(map(plain, declared))

@@ -1,0 +1,119 @@
+"""nas1d-bench from Python: `search(x, y)` gives a model.
+
+The search runs as the command, in a process of its own. So it needs no `__main__` guard, works in a notebook, and is
+not troubled by a TensorFlow that the caller has already started.
+"""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import weakref
+from collections import deque
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nas1d.bench.training.saved import Model
+from nas1d.harness.forks import die_with_parent
+from nas1d.harness.settings import flag
+from nas1d.strategies.errors import InputError
+
+__all__ = ["InputError", "Model", "search"]
+
+
+def search(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    groups: ArrayLike | None = None,
+    budget: float | str = "5m",
+    out: str | os.PathLike[str] | None = None,
+    verbose: bool = True,
+    **options: Any,
+) -> Model:
+    """The best model for these rows that `budget` (seconds, or text such as "90s") allows.
+
+    `options` are the command's flags, as in `metric="macro_f1"` or `single=True`. With no `out`, the files last as long
+    as the model object does; its `save` keeps them. An interrupted search gives the best model so far, if there is one.
+    """
+    arrays = {
+        name: _plain_array(name, values)
+        for name, values in (("x", x), ("y", y), ("groups", groups))
+        if values is not None
+    }
+    scratch = Path(tempfile.mkdtemp(prefix="nas1d-"))
+    try:
+        results = Path(out or scratch / "results").expanduser().absolute()
+        np.savez(scratch / "data.npz", allow_pickle=False, **arrays)
+        options |= {"budget": budget if isinstance(budget, str) else f"{budget:f}s", "out": results}
+        flags = [
+            flag(name) if value is True else f"{flag(name)}={value}"
+            for name, value in options.items()
+            if value is not False and value is not None
+        ]
+        _run(["search", "data.npz", *flags], scratch, verbose, results / "model" / "model.json")
+        (scratch / "data.npz").unlink()
+        model = Model(results / "model")
+    except BaseException:
+        shutil.rmtree(scratch)
+        raise
+    weakref.finalize(model, shutil.rmtree, scratch, ignore_errors=True)
+    if len(model.classes) and arrays["y"].dtype.kind in "biuf" and arrays["y"].ndim == 1:
+        model.classes = np.unique(arrays["y"])  # as the caller gave them, and in the same order
+    return model
+
+
+def _plain_array(name: str, values: ArrayLike) -> NDArray[Any]:
+    """pandas holds text, and often numbers, as Python objects."""
+    try:
+        array = np.asarray(values)
+        if array.dtype.hasobject:
+            array = np.array([np.nan if value is None else value for value in array.flat]).reshape(array.shape)
+    except ValueError as error:
+        raise InputError(f"{name} is not one array; pad rows of unequal length with NaN") from error
+    return array.astype(str) if array.dtype.hasobject else array
+
+
+def _run(arguments: list[str], folder: Path, verbose: bool, description: Path) -> None:
+    last_lines: deque[str] = deque(maxlen=5)
+
+    def relay(stream: IO[str]) -> None:
+        for line in stream:
+            last_lines.append(line)
+            if verbose:
+                print(line, end="", file=sys.stderr)
+
+    parent = os.getpid()
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", "nas1d.harness", *arguments],
+        cwd=folder,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,  # Ctrl-C reaches it once, from here
+        preexec_fn=lambda: die_with_parent(parent),
+    ) as process:
+        reader = threading.Thread(target=relay, args=(process.stdout,), daemon=True)
+        reader.start()
+        try:
+            status = process.wait()
+        except KeyboardInterrupt:
+            process.send_signal(signal.SIGINT)
+            process.wait()
+            if not description.exists():
+                raise
+            status = 0
+        finally:
+            process.kill()
+            reader.join()
+    if status == 2:
+        raise InputError("".join(last_lines).rpartition("error: ")[2].removeprefix("data.npz: ").strip())
+    if status:
+        raise RuntimeError("".join(last_lines).strip())

@@ -1,0 +1,109 @@
+"""What each command does. Heavy imports wait until the arguments are known to be good."""
+
+import argparse
+import json
+import time
+
+from nas1d.harness import prepare_arguments
+from nas1d.harness.launcher import start_launcher
+from nas1d.harness.settings import OPTIONS, resolve_settings, search_settings
+from nas1d.tui.text import printable, say
+
+BUILT_IN_DATA = "synthetic-ecg"
+
+
+def _flags(parsed: argparse.Namespace) -> dict[str, object]:
+    return {name: value for name, value in vars(parsed).items() if name in OPTIONS and value is not None}
+
+
+def prepare(parsed: argparse.Namespace) -> int:
+    print(printable(prepare_arguments.run(parsed)))
+    return 0
+
+
+def inspect(parsed: argparse.Namespace) -> int:
+    _, settings = resolve_settings(None, None, _flags(parsed))
+    from nas1d.bench.data.loading import load_dataset
+    from nas1d.bench.data.splits import TooFewError, make_split, split_seed, split_unit
+    from nas1d.tui.inspection import inspection_json, inspection_text
+
+    dataset = load_dataset(parsed.data, settings.reading(parsed.test, parsed.local_copy))
+    unit, split = split_unit(dataset, settings.split), None
+    try:
+        split = make_split(dataset, unit, split_seed(settings.split_seed, repeat=0), settings.holdout)
+    except TooFewError as error:
+        say(f"It cannot be split. {error}")
+    if parsed.json:
+        print(json.dumps(inspection_json(dataset, split, unit), indent=2))
+    else:
+        print(printable("\n".join(inspection_text(dataset, split, unit))))
+    return 0
+
+
+def run(parsed: argparse.Namespace) -> int:
+    preset, settings = resolve_settings(parsed.preset, parsed.config, _flags(parsed))
+    reading = settings.reading(parsed.test, parsed.local_copy)
+    with start_launcher("keras_tuner") as launcher:
+        from nas1d.bench.data.loading import load_datasets
+        from nas1d.harness.coordinator import results_folder, run_study
+        from nas1d.tui.summary import summarise
+
+        datasets = load_datasets(parsed.data or [BUILT_IN_DATA], reading)
+        folder = results_folder(parsed.out, datasets, preset)
+        all_well = run_study(datasets, folder, settings, launcher)
+    print(printable(summarise(folder)))
+    return 0 if all_well else 1
+
+
+def search(parsed: argparse.Namespace) -> int:
+    started = time.monotonic() - time.process_time()
+    settings = search_settings(parsed.config, _flags(parsed), parsed.single)
+    with start_launcher() as launcher:
+        from nas1d.harness.search import search
+
+        text, all_well = search(
+            parsed.data, settings.reading(parsed.test, parsed.local_copy), parsed.out, settings, launcher, started
+        )
+    print(printable(text))
+    return 0 if all_well else 1
+
+
+def predict(parsed: argparse.Namespace) -> int:
+    _, settings = resolve_settings(None, None, _flags(parsed))
+    from nas1d.harness.model_commands import predict
+
+    predict(parsed.model, parsed.data, settings.reading(parsed.test, parsed.local_copy), parsed.out)
+    return 0
+
+
+def export(parsed: argparse.Namespace) -> int:
+    from nas1d.harness.model_commands import export_model
+
+    print(printable(export_model(parsed.model, parsed.format, parsed.out)))
+    return 0
+
+
+def speed(parsed: argparse.Namespace) -> int:
+    from nas1d.harness.speed.comparison import compare_speed
+
+    sides = list(dict.fromkeys(parsed.sides))
+    print(
+        printable(
+            compare_speed(
+                parsed.data, sides, parsed.seed, parsed.networks, parsed.winner_only, parsed.epochs, parsed.rounds
+            )
+        )
+    )
+    return 0
+
+
+def check_strategy(parsed: argparse.Namespace) -> int:
+    _, settings = resolve_settings(None, parsed.config, {"strategies": parsed.strategies})
+    all_well = True
+    with start_launcher() as launcher:
+        for spec in settings.strategies:
+            for check, complaint in launcher.call("nas1d.harness.preflight:run_contract", spec).items():
+                outcome = "ok" if complaint is None else f"FAILED: {complaint}"
+                print(printable(f"{spec.label} {check.replace('_', ' ')}: {outcome}"), flush=True)
+                all_well &= complaint is None
+    return 0 if all_well else 1

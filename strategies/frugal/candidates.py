@@ -1,0 +1,83 @@
+"""The networks that `frugal` considers, where they come from, and how their predictions compare."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nas1d.strategies.context import Context
+from nas1d.strategies.spaces.blueprint import Blueprint
+from nas1d.strategies.spaces.space import Config, Task
+
+Outputs = NDArray[np.float32]
+
+
+@dataclass(eq=False)
+class Candidate:
+    config: Config
+    blueprint: Blueprint
+    known: bool = False  # from the portfolio
+    asked: int = 0
+    failed: bool = False
+    outputs: dict[int | None, Outputs] = field(default_factory=dict)  # on each fold's validation rows
+    trial: int | None = None  # the latest to leave a model
+    epochs: int = 0  # that it has reached
+
+
+def portfolio(context: Context, rng: random.Random) -> list[Candidate]:
+    """The space's known good networks, moved to the nearest values that the study's choices leave."""
+    found: dict[Blueprint, Config] = {}
+    for wanted in context.space.portfolio(Task(context.searched_rows, context.metric)):
+        config = context.space.nearest(wanted, rng)
+        if context.is_new(config):
+            found.setdefault(context.blueprint(config), config)
+    return [Candidate(config, blueprint, known=True) for blueprint, config in found.items()]
+
+
+def neighbour(context: Context, config: Config, rng: random.Random) -> Config:
+    """A few values changed: a number to one beside it, a word to any other."""
+    changed = dict(config)
+    free = [one for one in context.space.parameters if one.name in config and len(one.values) > 1]
+    for parameter in rng.sample(free, min(len(free), rng.randint(1, 3))):
+        at = parameter.values.index(config[parameter.name])
+        beside = parameter.values if isinstance(parameter.values[0], str) else parameter.values[max(0, at - 1) : at + 2]
+        changed[parameter.name] = rng.choice([value for value in beside if value != parameter.values[at]])
+    return context.space.complete(changed, rng)
+
+
+class Judge:
+    """Compares predictions on the same rows."""
+
+    def __init__(self, context: Context, folds: Sequence[int | None]) -> None:
+        self._context, self._folds = context, folds
+        self._labels: NDArray[Any] = np.concatenate([context.validation_labels[fold] for fold in folds])
+
+    def joined(self, candidate: Candidate) -> Outputs:
+        return np.concatenate([candidate.outputs[fold] for fold in self._folds])
+
+    def losses(self, outputs: Outputs) -> NDArray[np.float64]:
+        """Each row's squared error: of its probabilities, or of its value beside the values' own variance."""
+        if self._context.shape.is_regression:
+            return np.asarray(np.square(outputs[:, 0] - self._labels) / (self._labels.var() or 1))
+        return np.asarray(np.square(outputs - np.eye(outputs.shape[1])[self._labels]).sum(axis=1) / 2)
+
+    def merit(self, outputs: Outputs) -> float:
+        """The metric moves in steps, which on few rows are noise; the squared error moves smoothly."""
+        score = self._context.score(self._labels, outputs)
+        if self._context.shape.is_regression:
+            return score / float(self._labels.std() or 1)
+        return score - float(self.losses(outputs).mean())
+
+    def lead(self, first: Candidate, second: Candidate) -> float:
+        """By how many standard errors the first's squared error is lower."""
+        gaps = self.losses(self.joined(second)) - self.losses(self.joined(first))
+        return float(gaps.mean() * np.sqrt(len(gaps)) / (gaps.std() + 1e-12))
+
+    def best_team(self, ranked: Sequence[Outputs]) -> int:
+        """How many of the first to average. Averaging helps more often than not, so a larger team wins a near tie."""
+        merits = [self.merit(np.mean(ranked[:size], axis=0)) for size in range(1, len(ranked) + 1)]
+        tolerance = min(0.01, 1 / len(self._labels))
+        return max(size for size, merit in enumerate(merits, 1) if merit >= max(merits) - tolerance)

@@ -1,0 +1,158 @@
+"""The `modern` space: small strided networks under an annealed recipe, and frozen random kernels under a ridge head."""
+
+from collections.abc import Iterator
+from math import ceil
+
+from nas1d.strategies.spaces.blueprint import Block, Blueprint, Recipe, Shape
+from nas1d.strategies.spaces.space import Config, Parameter, Space, Task, Value, layer_parameters
+
+_MOST_LAYERS = 4
+_FROZEN_POSITIONS = 512  # a longer signal is averaged down to about this
+_FROZEN_RECIPE = Recipe("ridge", 0.0, 0.0, 32, "zeros", "zeros")
+
+
+def _is_trained(head: Value) -> bool:
+    return head != "ridge"
+
+
+def _trained(name: str, values: tuple[Value, ...], bounds: tuple[float, float] = (1, 10**6)) -> Parameter:
+    return Parameter(name, values, "head", _is_trained, bounds)
+
+
+_LAYER = (
+    Parameter("filters", (16, 24, 32, 48, 64, 96, 128)),
+    Parameter("kernel", (3, 5, 7, 9, 15, 25, 41)),
+    Parameter("stride", (1, 2)),
+    Parameter("dilation", (1, 2, 4)),
+    Parameter("block", ("multiscale", "plain", "separable")),
+    Parameter("residuals", (0, 1, 2), bounds=(0, 8)),
+)
+_PARAMETERS = (
+    Parameter("head", ("average", "flatten", "max", "ridge")),
+    Parameter("input/normalization", ("none", "series")),
+    Parameter("frozen/features", (1024, 2048, 4096, 8192), "head", lambda head: not _is_trained(head), (16, 10**5)),
+    Parameter("frozen/kernel", (7, 9, 11), "head", lambda head: not _is_trained(head), (3, 99)),
+    # The stem's stride is whatever brings the signal to this many positions, so a network suits any length.
+    _trained("stem/positions", (20, 40, 80, 160, 320)),
+    _trained("stem/filters", (16, 24, 32, 48, 64)),
+    _trained("stem/kernel", (7, 9, 15, 25, 41)),
+    _trained("conv_layers", tuple(range(1, _MOST_LAYERS + 1)), (0, _MOST_LAYERS)),
+    *layer_parameters("conv", _MOST_LAYERS, _LAYER),
+    _trained("dense/units", (0, 64, 128), (0, 10**6)),
+    _trained("dense/dropout", (0.0, 0.1, 0.3), (0, 0.95)),
+    _trained("training/learning_rate", (1e-3, 3e-3, 1e-2, 2e-2), (1e-12, 1e30)),
+    _trained("training/weight_decay", (0.0, 0.01, 0.05, 0.2), (0, 10)),
+    _trained("training/batch_size", (16, 32, 64, 128)),
+    _trained("training/label_smoothing", (0.0, 0.05, 0.1), (0, 0.9)),
+    _trained("training/class_weights", ("balanced", "none", "root")),
+    _trained("training/augmentation", ("light", "none")),
+)
+
+
+def _blueprint(config: Config, shape: Shape) -> Blueprint:
+    per_series = config["input/normalization"] == "series" and shape.length > 1
+    if not _is_trained(config["head"]):
+        thinning = ceil(shape.length / _FROZEN_POSITIONS)
+        length, width = shape.length // thinning, int(config["frozen/features"])
+        kernels = Block(
+            shape.channels,
+            width,
+            "relu6",
+            kernel=int(config["frozen/kernel"]),
+            padding="same",
+            in_length=length,
+            length=length,
+            pooling="global_average",
+            form="frozen",
+        )
+        return Blueprint(shape, (kernels, Block(width, shape.outputs)), _FROZEN_RECIPE, per_series, thinning)
+    blocks = list(_convolutions(config, shape))
+    pooling = "none" if config["head"] == "flatten" or blocks[-1].length == 1 else f"global_{config['head']}"
+    blocks[-1] = blocks[-1].changed(pooling=pooling, dropout=float(config["dense/dropout"]))
+    if units := int(config["dense/units"]):
+        blocks.append(Block(blocks[-1].out_size, units, "relu", batch_norm=True))
+    recipe = Recipe(
+        "adam",
+        float(config["training/learning_rate"]),
+        0.0,
+        int(config["training/batch_size"]),
+        "glorot_uniform",
+        "zeros",
+        annealed=True,
+        weight_decay=float(config["training/weight_decay"]),
+        label_smoothing=0.0 if shape.is_regression else float(config["training/label_smoothing"]),
+        balance=0.0
+        if shape.is_regression
+        else {"none": 0, "root": 0.5, "balanced": 1}[str(config["training/class_weights"])],
+        augmented=config["training/augmentation"] == "light",
+    )
+    return Blueprint(shape, (*blocks, Block(blocks[-1].out_size, shape.outputs)), recipe, per_series)
+
+
+def _convolutions(config: Config, shape: Shape) -> Iterator[Block]:
+    stride = max(1, round(shape.length / int(config["stem/positions"])))
+    # A kernel shorter than twice its stride would all but skip samples.
+    kernel = max(int(config["stem/kernel"]), 2 * stride + 1)
+    block = _convolution(shape.length, shape.channels, int(config["stem/filters"]), kernel, stride)
+    yield block
+    for layer in range(1, int(config["conv_layers"]) + 1):
+        width, kernel, stride, dilation, residuals = (
+            int(config[f"conv{layer}/{kind}"]) for kind in ("filters", "kernel", "stride", "dilation", "residuals")
+        )
+        form = str(config[f"conv{layer}/block"])
+        block = _convolution(block.length, block.width, width, kernel, stride, dilation, form)
+        yield block
+        for _ in range(residuals):
+            yield _convolution(block.length, width, width, kernel, 1, dilation, form).changed(residual=True)
+
+
+def _convolution(
+    length: int, inputs: int, width: int, kernel: int, stride: int, dilation: int = 1, form: str = "plain"
+) -> Block:
+    """Settings that make no difference at this length get one spelling, so that duplicates show."""
+    kernel, stride = min(kernel, 2 * length - 1), min(stride, length)
+    if stride > 1 or (kernel - 1) * dilation >= length:
+        dilation = 1
+    if kernel >= length or stride == length or width < 3 or (form == "multiscale" and kernel < 7):
+        form = "plain"
+    return Block(
+        inputs, width, "relu", True, 0.0, kernel, stride, "same", length, ceil(length / stride), "none", dilation, form
+    )
+
+
+def _network(head: str, stem: tuple[int, int, int], *layers: tuple[int, int, int, int, int]) -> Config:
+    """A stem is positions, filters and kernel; a layer is filters, kernel, stride, dilation and residuals."""
+    config: Config = {"head": head, "conv_layers": len(layers)}
+    config |= zip(("stem/positions", "stem/filters", "stem/kernel"), stem, strict=True)
+    for number, layer in enumerate(layers, 1):
+        kinds = ("filters", "kernel", "stride", "dilation", "residuals", "block")
+        values: tuple[Value, ...] = (*layer, "plain")
+        config |= {f"conv{number}/{kind}": value for kind, value in zip(kinds, values, strict=True)}
+    return config
+
+
+def _portfolio(task: Task) -> list[Config]:
+    few_rows = task.rows < 2000
+    shared: Config = {
+        "input/normalization": "none",
+        "dense/units": 0,
+        "dense/dropout": 0.1,
+        "training/learning_rate": 1e-2,
+        "training/weight_decay": 0.05,
+        "training/batch_size": 16 if task.rows < 100 else 32 if few_rows else 64,
+        "training/label_smoothing": 0.05,
+        "training/class_weights": {"balanced_accuracy": "balanced", "macro_f1": "root"}.get(task.metric, "none"),
+        "training/augmentation": "light" if few_rows else "none",
+    }
+    networks: list[Config] = [
+        _network("flatten", (80, 16, 15), (32, 7, 2, 1, 0), (64, 5, 2, 1, 0)),
+        _network("average", (80, 32, 15), (48, 9, 2, 1, 0), (48, 7, 1, 1, 1)),
+        _network("flatten", (80, 24, 15), (48, 7, 2, 1, 0), (64, 5, 2, 1, 1), (96, 5, 2, 1, 0)) | {"dense/units": 128},
+        _network("max", (160, 24, 9), (32, 9, 2, 1, 0), (48, 9, 2, 1, 0), (64, 5, 1, 1, 0)),
+        _network("average", (160, 32, 15), (48, 7, 2, 1, 0), (64, 7, 2, 1, 1), (96, 5, 2, 1, 1)),
+        {"head": "ridge", "frozen/features": 8192 if few_rows else 2048, "frozen/kernel": 9},
+    ]
+    return [shared | network for network in networks]
+
+
+MODERN = Space(_PARAMETERS, _blueprint, _portfolio)
