@@ -47,9 +47,15 @@ def test_other_ways_of_saving_read_as_the_clean_file(tmp_path, arrays):
     assert load(tmp_path, **arrays).fingerprint == load(tmp_path, **CLEAN).fingerprint
 
 
-@pytest.mark.parametrize("name", ["subj", "pid", "SubjectID", "participant", "ids", "Patient No", "group"])
+@pytest.mark.parametrize(
+    "name", ["subj", "pid", "SubjectID", "participant", "ids", "Patient No", "group", "pt_id", "subject_name"]
+)
 def test_subjects_are_found_under_their_usual_names(tmp_path, name):
     assert load(tmp_path, x=X, y=Y, **{name: GROUPS}).fingerprint == load(tmp_path, **CLEAN).fingerprint
+
+
+def test_a_subject_outranks_a_group_which_may_be_a_studys_arm(tmp_path):
+    assert load(tmp_path, x=X, y=Y, group=Y, subject=GROUPS).fingerprint == load(tmp_path, **CLEAN).fingerprint
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,7 @@ def test_bad_records_are_dropped_by_reason_and_class_and_the_rest_stay(records, 
     write_some(records, ["good", "fine", "cut", "twin1"])
     signal = heart(9)
     spoiled = {
-        "flat": 0 * signal,
+        "flat": np.random.default_rng(0).normal(0, 0.003, 5000),
         "clipped": np.minimum(signal, 0.5),
         "missing": np.where(np.arange(5000) % 100 < 30, np.nan, signal),
     }
@@ -157,6 +157,24 @@ def test_files_of_one_name_are_told_apart_or_refused(records, prepare):
     assert "fits several files" in prepare(APART, labels="file,y\n1,s\n", status=2)
 
 
+def test_a_key_never_joins_a_file_in_another_folder(records, prepare):
+    write_some(records, ["p1/v1/ecg", "p2/v2/ecg"])
+    for top in ("", "renamed/"):
+        arrays, dropped, _ = prepare(APART, labels=f"file,y\n{top}p1/v1/ecg,a\n{top}p3/v2/ecg,b\n{top}p3/v1/ecg,c\n")
+        assert (by_record(arrays), len(dropped)) == ({"p1/v1/ecg": "a"}, 3)
+
+
+def test_a_tables_split_is_kept_its_columns_go_by_number_and_excluded_names_are_not_saved(records, prepare):
+    write_some(records, "1234")
+    labels = "file,who,dx,set,name\n1,a,x,Train,A\n2,b,y,val,B\n3,c,x,test,C\n4,d,y,test,Secretname\n"
+    arrays, dropped, _ = prepare(
+        "--record", 1, "--group", 2, "--label", 3, "--exclude", "name=secretname", labels=labels
+    )
+    assert by_record(arrays, "split") == {"1": "train", "2": "validation", "3": "test"}
+    assert (by_record(arrays)["2"], by_record(arrays, "groups")["2"]) == ("y", "b")
+    assert "ecretname" not in f"{arrays['recipe']}{dropped}"
+
+
 @pytest.mark.parametrize(
     ("labels", "flags", "message"),
     [
@@ -184,7 +202,7 @@ def test_records_with_their_own_facts_need_no_table_and_give_away_only_keys(reco
         "excluded": {"report": "Abnormal ECG"},
         "impossible height": {"height": 18},
         "impossible weight": {"weight": 7500},
-        "impossible or unreadable dates": {"born": "01-31-2021"},
+        "impossible dates": {"born": "01-31-2021"},
         "a child": {"born": "06-16-2002"},
     }
     for seed, facts in enumerate(people.values()):
@@ -211,8 +229,13 @@ def test_records_with_their_own_facts_need_no_table_and_give_away_only_keys(reco
         ({"height": "180", "weight": "80"}, "no age"),
         ({"height": "180", "age": "40"}, "no height or weight"),
         ({"height": "180", "weight": "30", "age": "40"}, "impossible BMI"),
-        ({"height": "180", "weight": "80", "age": "40", "date": "2020-02-30"}, "impossible or"),
-        ({"height": "180", "weight": "80", "age": "40", "date": "2999-01-01"}, "impossible or"),
+        ({"height": "180", "weight": "80", "age": "40", "date": "2020-02-30"}, "impossible dates"),
+        ({"height": "180", "weight": "80", "age": "40", "date": "2999-01-01"}, "impossible dates"),
+        ({"height": "1.8 m", "weight": "200 lb", "dob": "15JUN1980", "date": "20200615100000"}, "overweight"),
+        ({"height": "180", "weight": "80", "age": "40 yrs", "date": "spring 2020"}, "normal"),
+        ({"height": "70", "weight": "8", "age": "20 months"}, "a child"),
+        ({"height": "180", "weight": "unknown", "age": "40"}, "no height or weight"),
+        *(({"bmi": bmi, "age": "40"}, "impossible BMI") for bmi in ("-9", "0", "999")),
     ],
 )
 def test_bmi_classes_are_derived_for_adults_alone(facts, outcome):

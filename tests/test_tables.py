@@ -76,6 +76,15 @@ SAVED = {
     "numbered names": FRAME.rename(columns=lambda name: name.lstrip("s")).to_csv(),
     "times as names": FRAME.rename(columns={f"s{at}": f"{(at - 4) / 500}" for at in range(12)}).to_csv(index=False),
     "letters as names": FRAME.rename(columns=dict(zip(SAMPLES, "ABCDEFGHIJKL", strict=True))).to_csv(),
+    "a title with numbers": "fs,500,gain,200\n" + TEXT,
+    "a header as a comment": "# Saved by NumPy\n# " + TEXT,
+    "rounded times as names": FRAME.rename(
+        columns={"label": "rhythm", "patient_id": "pt_uid"} | {f"s{at}": round(at / 360, 3) for at in range(12)}
+    ).to_csv(index=False),
+    "an id beside a group": FRAME.rename(columns={"patient_id": "id"}).assign(group=Y).to_csv(),
+    "an index numbered as the samples are": FRAME.rename(columns={f"s{at}": f"X{at + 2}" for at in range(12)}).to_csv(
+        index_label="X1"
+    ),
     "a label by another name": FRAME.rename(columns={"label": "rhythm"}).to_csv(index=False),
 }
 
@@ -125,6 +134,42 @@ def test_with_no_header_a_subject_column_is_asked_about(tmp_path):
     assert load(tmp_path, text, ignore=("1",)).x.shape == (90, 12, 1)
 
 
+@pytest.mark.parametrize("words", [["patient", "control"], ["target", "nontarget"]])
+def test_a_label_that_sounds_like_a_columns_name_is_data(tmp_path, words):
+    y = np.array(words * 45)
+    for text in (FRAME.assign(label=y).drop(columns="patient_id").to_csv(index=False), lines(X, y)):
+        assert load(tmp_path, text).fingerprint == make_dataset("", X, y).fingerprint
+
+
+def test_a_first_row_that_rises_is_data_if_its_label_comes_again(tmp_path):
+    x = np.vstack([np.linspace(0.5, 9, 12), X[1:]])
+    for y in (Y, np.arange(90) % 3):
+        assert load(tmp_path, lines(y, x)).fingerprint == make_dataset("", x, y).fingerprint
+
+
+COUNTS, CODES = np.round(X * 100).astype(int), np.arange(90) % 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        pd.DataFrame(np.c_[GROUPS, X]).assign(label=Y).to_csv(index=False),
+        pd.DataFrame(np.c_[X, CODES]).assign(site=Y).to_csv(index=False),
+        lines(np.arange(90) // 2, COUNTS, CODES),
+        lines(np.arange(90) * 37 % 90, COUNTS, CODES),
+        lines(1.6e9 + np.arange(90) / 3, X, Y),
+        lines([1001] * 90, X, Y),
+        lines(GROUPS, X / 50, 25 + X[:, 0] / 10),
+    ],
+    ids=["subject", "label", "subject among counts", "shuffled index", "time", "one subject", "subject and quantity"],
+)
+def test_a_key_among_unnamed_columns_is_passed_over_or_asked_about(tmp_path, text):
+    try:
+        assert load(tmp_path, text).x.shape[1] == 12
+    except InputError as error:
+        assert "could each be the label" in str(error) or "does not look like a sample" in str(error)
+
+
 @pytest.mark.parametrize("name", ["{lead}_{at}", "t{at}_{lead}"])
 def test_numbered_names_make_channels(tmp_path, name):
     x = np.stack([X, -X], axis=-1)
@@ -153,7 +198,9 @@ def test_numbered_names_make_channels(tmp_path, name):
         (FRAME.assign(target=1).to_csv(), "could each be --label"),
         (FRAME.assign(subject=1).to_csv(), "could each be --group"),
         (FRAME.drop(columns="label").assign(age=GROUPS, sex=Y).to_csv(), "'age', 'sex' could each be the label"),
-        (lines(X), "neither the first column nor the last"),
+        (2 * pd.DataFrame(np.c_[X, CODES]).to_csv(index=False), "row 92 repeats the header"),
+        ("subject,time,I,II,label\n" + lines(GROUPS, X[:, :3], Y), "a row for each sample"),
+        (lines(X), "no column at either end"),
         (lines(Y, X)[:-30], "row 90, the last.*cut short"),
         (lines(Y, np.full((90, 4), "1,234"), separator=";"), "decimals or thousands"),
         (TEXT.partition("\n")[0], "no rows"),

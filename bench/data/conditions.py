@@ -23,6 +23,11 @@ class Condition:
     def __str__(self) -> str:
         return f"{self.column} {'has the word' if self.by_words else 'is'} {' or '.join(self.values)}"
 
+    @property
+    def impersonal(self) -> str:
+        """For saving: a column's value may be a patient's name or date."""
+        return str(self) if self.by_words or self.column == "bmi_class" else f"{self.column} has a given value"
+
     def holds(self, cell: str) -> bool:
         if self.by_words:
             # From a word's start, so that "infarct" finds "infarction" and "normal" does not find "abnormal".

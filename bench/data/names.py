@@ -6,16 +6,18 @@ from collections.abc import Iterable
 _KEY = r"s?(ids?|no|nr|num|numbers?|code|key)?"
 
 LABEL = r"(class|true|target)?(labels?|class|classes|targets?)|y|outcome|diagnosis|category"
-SUBJECT = rf"(id)?(u?subj|subject|sub|pat|patient|participant|person|individual|volunteer|user){_KEY}|[ps]ids?|mrn"
+_PERSON = r"(u?subj|subject|sub|pat|pt|patient|participant|person|individual|volunteer|user)"
+SUBJECT = rf"(id)?{_PERSON}({_KEY}|u?uid|identifier|idx|index|(id)?hash)|[ps]ids?|mrn"
+PERSON_NAME = rf"{_PERSON}names?"  # it can group rows, and is never saved by `prepare`
 GROUP = rf"group{_KEY}"
 RECORD = rf"(rec|record|recording|file){_KEY}|(ecg|exam)(id|no|nr|num|number)|(record|file)names?"
 SPLIT = r"splits?|set|subset|partition"
-ID = r"ids?"
+ID = r"(case)?ids?"
 INDEX = rf"|unnamed\d*|indexlevel\d+|level\d|index|idx|(row|beat|case|series|segment|window){_KEY}|sample(id|no)|no|nr"
 
 MISSING_SAMPLE = ("", "nan", "na", "?")
 # What empty cells become in other programs' hands. "None" can be a class.
-MISSING_KEY = (*MISSING_SAMPLE, "n/a", "#n/a", "<na>", "null")
+MISSING_KEY = (*MISSING_SAMPLE, "n/a", "#n/a", "<na>", "null", "#value!", "#ref!", "#div/0!", "#name?")
 
 
 def bare(name: str) -> str:

@@ -25,6 +25,9 @@ class FewRows(Plan):
         self._refitted: dict[int, Candidate] = {}
         self._share_of_epochs = 0.0
 
+    def first_cost(self, candidate: Candidate) -> float:
+        return self.full_epochs(candidate) * self.epoch_seconds(candidate)
+
     def propose(self, left: Budget) -> tuple[Candidate, Request] | None:
         if not self._refits:
             if candidate := self._next_to_validate(left):

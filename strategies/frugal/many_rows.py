@@ -22,6 +22,9 @@ class ManyRows(Plan):
         self._long: set[Candidate] = set()
         self._try_epochs = 0
 
+    def first_cost(self, candidate: Candidate) -> float:
+        return self.epoch_seconds(candidate)
+
     def propose(self, left: Budget) -> tuple[Candidate, Request] | None:
         if not self._long and (proposal := self._try(left)):
             return proposal

@@ -25,8 +25,12 @@ class Plan(ABC):
         self.open: dict[int, Candidate] = {}
         self.trainers = 1  # the most trials seen open at once, which a replay sees too
         self.final: list[int] = []
-        self._waiting = sorted(portfolio(context, rng), key=self.epoch_seconds)
+        self._waiting = sorted(portfolio(context, rng), key=self.first_cost)
         self._start: Budget | None = None
+
+    @abstractmethod
+    def first_cost(self, candidate: Candidate) -> float:
+        """By which the portfolio is put in order."""
 
     @abstractmethod
     def propose(self, left: Budget) -> tuple[Candidate, Request] | None:

@@ -1,5 +1,6 @@
 """Finds the records in a folder, and joins them to a labels table by key."""
 
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from nas1d.bench.data import names
 from nas1d.bench.data.ecg.facts import MEASURES, Facts
 from nas1d.bench.data.ecg.recipe import Selection
 from nas1d.bench.data.ecg.records import SUFFIXES
-from nas1d.bench.data.readers.columns import only_named
+from nas1d.bench.data.readers.columns import only_named, split_column
 from nas1d.bench.data.readers.files import read_sheet
 from nas1d.bench.data.readers.sheet import Header, Sheet, Wanted
 from nas1d.strategies.errors import InputError, naming
@@ -69,13 +70,15 @@ def join_table(
     ignore: Sequence[str],
 ) -> Cohort:
     with naming(table):
-        pattern = re.escape(names.bare(record)) if record else f"{names.RECORD}|{names.ID}"
+        named = [name for name in (record, selection.label) if name and not re.fullmatch(r"\d+|first|last", name)]
+        usual = [names.RECORD, names.ID, *([names.SUBJECT, names.LABEL] if record else [])]
+        pattern = "|".join([*usual, *(re.escape(names.bare(name)) for name in named)])
         sheet = read_sheet(table, Wanted(sheet=sheet_name, header=pattern))
         ignored = {sheet.header.find(name) for name in ignore}
         header = Header(sheet.header.names, [column for column in sheet.header.columns if column not in ignored])
         keys = header.find(record) if record else only_named(header, names.RECORD, "--record")
         keys = header.find("id") if keys is None else keys
-        selection = _with_usual_columns(selection, header)
+        selection = _with_usual_columns(selection, sheet, header)
         used = {
             column
             for name in [*selection.columns, "bmi", "bmi_class"]
@@ -113,7 +116,15 @@ def _cells(sheet: Sheet, column: int) -> list[str]:
     return [re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", cell) for cell in cells] if sheet.decimal_comma else cells
 
 
-def _with_usual_columns(selection: Selection, header: Header) -> Selection:
+def _with_usual_columns(selection: Selection, sheet: Sheet, header: Header) -> Selection:
+    label_name, group_name = (
+        header.name(header.find(name)) if name and header.matching(name) else name
+        for name in (selection.label, selection.group)
+    )
+    split = None if selection.test_where else split_column(sheet, header)
+    selection = replace(
+        selection, label=label_name, group=group_name, split=None if split is None else header.name(split)
+    )
     if not selection.label:
         if (label := only_named(header, names.LABEL, "--label")) is None:
             raise InputError(
@@ -130,33 +141,34 @@ class _Index:
 
     def __init__(self, entries: list[Entry]) -> None:
         self._entries, self._by_name = entries, defaultdict(list)
-        self._nested = len({entry.path.parent for entry in entries}) > 1
+        self._root = Path(os.path.commonpath([entry.path.absolute().parent for entry in entries]))
         for at, entry in enumerate(entries):
             self._by_name[names.loose(entry.path.stem)].append(at)
 
     def match(self, keys: list[str]) -> dict[int, list[int]]:
-        """The rows of each entry that has some. A row that spells its name exactly shuts out those that do not."""
+        """The rows of each entry that has some."""
+        # Where no key's folders fit, the records' own folder was renamed, and only those inside it count.
+        return self._match(keys, Path("/")) or self._match(keys, self._root)
+
+    def _match(self, keys: list[str], root: Path) -> dict[int, list[int]]:
+        """A row that spells a name exactly shuts out those that do not."""
         exact, near = defaultdict[int, list[int]](list), defaultdict[int, list[int]](list)
         for row, key in enumerate(keys):
             *folders, name = re.split(r"[/\\]", key)
             stem = Path(name).stem if Path(name).suffix.lower() in (*SUFFIXES, *_SIGNAL_SUFFIXES) else name
-            named = self._by_name.get(names.loose(stem), [])
-            fits = {at: fit for at in named if (fit := self._fit(self._entries[at].path, folders, name, stem))}
+            fits = {}
+            for at in self._by_name.get(names.loose(stem), []):
+                path = self._entries[at].path.absolute()
+                pairs = zip(reversed(folders), reversed(path.parent.relative_to(root).parts), strict=False)
+                if all(names.loose(ours) == names.loose(theirs) for ours, theirs in pairs if ours.strip(".")):
+                    fits[at] = (path.stem == stem, path.name.casefold() == name.casefold())
             best = [at for at, fit in fits.items() if fit == max(fits.values())]
             if len(best) > 1:
                 files = names.listed(self._entries[at].path for at in best)
                 raise InputError(f"the key {key!r} fits several files ({files}); write its folder or extension too")
             for at in best:
-                (exact if self._entries[at].path.stem == stem else near)[at].append(row)
+                (exact if fits[at][0] else near)[at].append(row)
         return near | exact
-
-    def _fit(self, path: Path, folders: list[str], name: str, stem: str) -> tuple[int, bool, bool] | None:
-        """How much of a file's path a key spells. None if it names the same file in another of the folders."""
-        pairs = zip(reversed(folders), reversed(path.absolute().parent.parts), strict=False)
-        same = [names.loose(ours) == names.loose(theirs) for ours, theirs in pairs]
-        if self._nested and same[:1] == [False]:
-            return None
-        return [*same, False].index(False), path.stem == stem, path.name.casefold() == name.casefold()
 
 
 def _why_none_match(sheet: Sheet, keys: int, index: _Index, entries: list[Entry]) -> str:

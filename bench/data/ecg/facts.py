@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from datetime import date, datetime, timedelta
 
+from nas1d.bench.data.dataset import part_named
 from nas1d.bench.data.ecg.recipe import BMI, BMI_CLASS, Selection
 from nas1d.bench.data.names import MISSING_KEY, bare
 
@@ -19,8 +20,15 @@ MEASURES = {
     "date": r"(ecg|exam|recording|record|acquisition|collection)?date(time)?",
 }
 _CENTIMETRES, _KILOGRAMS, _ADULT_BMI, _MOST_YEARS, _ADULT_YEARS = (25, 250), (0.3, 500), (12, 100), 125, 18
+_LEAST_CHILD_BMI = 5
 _BMI_CLASSES = {"underweight": 18.5, "normal": 25, "overweight": 30, "obese": float("inf")}  # WHO's upper bounds
 _DAYS_IN_YEAR = 365.2425
+# How each unit starts, and what it is in centimetres, kilograms or years.
+_UNITS = {
+    "height": {"cm": 1, "m": 100, "in": 2.54},
+    "weight": {"kg": 1, "lb": 0.45359237, "pound": 0.45359237},
+    "age": {"y": 1, "m": 1 / 12, "w": 7 / _DAYS_IN_YEAR, "d": 1 / _DAYS_IN_YEAR},
+}
 
 
 class Profile:
@@ -33,15 +41,15 @@ class Profile:
         height, weight = self._size("height", _CENTIMETRES), self._size("weight", _KILOGRAMS)
         self._years = self._age()
         if height and weight:
-            bmi = weight / (height / 100) ** 2
-            if bmi > _ADULT_BMI[1] or (bmi < _ADULT_BMI[0] and not self._is_child):
-                self._impossible.append("impossible BMI")
-            self._facts.setdefault(BMI, f"{bmi:.2f}")
-        known_adult = selection.adults if self._years is None else not self._is_child
-        if known_adult and (index := _number(self[BMI])):
-            name = next(name for name, bound in _BMI_CLASSES.items() if index < bound)
-            if not self._impossible:
-                self._facts.setdefault(bare(BMI_CLASS), name)
+            self._facts.setdefault(BMI, f"{weight / (height / 100) ** 2:.2f}")
+        if (bmi := _quantity(self[BMI], {})) is None:
+            self._facts.pop(BMI, None)
+        elif not (_LEAST_CHILD_BMI if self._is_child else _ADULT_BMI[0]) <= bmi <= _ADULT_BMI[1]:
+            self._impossible.append("impossible BMI")
+        # An age that is given and cannot be read, such as 10-15, is no adult's.
+        adult = selection.adults and not self._measure("age")[1] if self._years is None else not self._is_child
+        if bmi and adult and not self._impossible:
+            self._facts.setdefault(bare(BMI_CLASS), next(name for name, bound in _BMI_CLASSES.items() if bmi < bound))
 
     def __getitem__(self, name: str | None) -> str:
         return self._facts.get(bare(name), "") if name else ""
@@ -55,11 +63,17 @@ class Profile:
         return self[self._selection.group or "subject"]
 
     @property
+    def part(self) -> str:
+        if where := self._selection.test_where:
+            return "test" if where.holds(self[where.column]) else "train"
+        return part_named(self[self._selection.split]) or "train"
+
+    @property
     def objection(self) -> str | None:
         """Why the record is left out, if it is."""
         selection = self._selection
-        objections = [f"excluded unless {one}" for one in selection.keep if not one.holds(self[one.column])]
-        objections += [f"excluded as {one}" for one in selection.exclude if one.holds(self[one.column])]
+        objections = [f"excluded unless {one.impersonal}" for one in selection.keep if not one.holds(self[one.column])]
+        objections += [f"excluded as {one.impersonal}" for one in selection.exclude if one.holds(self[one.column])]
         objections += self._impossible
         if selection.label and not self.label:
             objections.append(self._why_unlabelled(bare(selection.label)))
@@ -87,14 +101,10 @@ class Profile:
 
     def _size(self, kind: str, possible: tuple[float, float]) -> float | None:
         name, cell = self._measure(kind)
-        if not cell:
+        named = re.search(r"(in|inch|inches|lbs?|pounds)$", name)
+        if (size := _quantity(cell, _UNITS[kind], named[0] if named else "")) is None:
             return None
-        size = _number(cell) or 0.0
-        if name.endswith(("in", "inch", "inches")):
-            size *= 2.54
-        elif name.endswith(("lb", "lbs", "pounds")):
-            size *= 0.45359237
-        elif kind == "height" and size < 3:
+        if kind == "height" and size < 3:
             size *= 100
         if possible[0] <= size <= possible[1]:
             return size
@@ -102,29 +112,39 @@ class Profile:
         return None
 
     def _age(self) -> float | None:
-        cells = [self._measure(kind)[1] for kind in ("birthdate", "date")]
-        births, days = map(_dates, cells)
-        spans = [(day - birth).days / _DAYS_IN_YEAR for birth in births for day in days]
+        births, days = (_dates(self._measure(kind)[1]) for kind in ("birthdate", "date"))
+        spans = [(day - birth).days / _DAYS_IN_YEAR for birth in births or () for day in days or ()]
         possible = [years for years in spans if 0 <= years <= _MOST_YEARS]
-        stated = _number(self._measure("age")[1])
-        if (cells[0] and not births) or (cells[1] and not days) or (spans and not possible) or (stated or 0) < 0:
-            self._impossible.append("impossible or unreadable dates")
+        stated = _quantity(self._measure("age")[1], _UNITS["age"])
+        if [] in (births, days) or (spans and not possible) or (stated or 0) < 0:
+            self._impossible.append("impossible dates")
         return min(possible, default=None) if stated is None else stated
 
 
-def _number(cell: str) -> float | None:
-    match = re.fullmatch(r"(-?[0-9]+(?:[.,][0-9]+)?(?:e[-+]?[0-9]{1,2})?) ?(?:cm|m|kg|y|years)?", cell.lower())
-    return float(match[1].replace(",", ".")) if match else None
+def _quantity(cell: str, units: Mapping[str, float], usual: str = "") -> float | None:
+    """None for what is not a number in a known unit: such a cell says nothing."""
+    match = re.fullmatch(r"(-?[0-9]+(?:[.,][0-9]+)?(?:e[-+]?[0-9]{1,2})?) ?([a-z]*)\.?", cell.lower())
+    if not match:
+        return None
+    unit = match[2] or usual
+    factor = next((factor for start, factor in units.items() if unit.startswith(start)), None) if unit else 1
+    return factor and float(match[1].replace(",", ".")) * factor
 
 
-def _dates(cell: str) -> list[date]:
-    """Every way to read a date that has passed. 01/02/2020 has two, which matter only if both are impossible."""
-    day = re.sub(r"[-.]", "/", re.split(r"[T ]", cell)[0])
-    forms = ["%Y%m%d"] if len(day) == 8 and day.isdigit() else ["%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y"]
+def _dates(cell: str) -> list[date] | None:
+    """Every way to read a date that has passed, or None if it has no form that we know.
+
+    01/02/2020 has two, which matter only if both are impossible.
+    """
+    day = re.sub(r"[-.]", "/", re.split(r"(?<=\d)T(?=\d)| ", cell)[0])
+    day = re.sub(r"^(\d{4})(\d\d)(\d\d)(\d{4,6})?$", r"\1/\2/\3", day)
+    day = re.sub(r"^(\d\d?)([A-Za-z]{3})(\d+)$", r"\1/\2/\3", day)
+    if short := re.fullmatch(r"(\d\d?/\w{1,3}/)(\d\d)", day):
+        return [one for century in ("19", "20") for one in _dates(short[1] + century + short[2]) or ()]
+    if not re.fullmatch(r"\d+/\w{1,3}/\d+", day):
+        return None
     dates = []
-    for form in forms:
+    for form in ("%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d/%b/%Y"):
         with contextlib.suppress(ValueError):
             dates.append(datetime.strptime(day, form).date())
-    if short := re.fullmatch(r"(\d\d?/\d\d?/)(\d\d)", day):
-        return [one for century in ("19", "20") for one in _dates(short[1] + century + short[2])]
     return [one for one in dates if one <= date.today() + timedelta(days=1)]

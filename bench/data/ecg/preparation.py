@@ -37,7 +37,7 @@ class Yield:
     x: Floats = field(default_factory=lambda: np.empty((0, 0, 0), np.float32))
     labels: list[str] = field(default_factory=list)
     subject: str = ""
-    is_test: bool = False
+    part: str = "train"
     digest: bytes = b""
 
 
@@ -101,7 +101,7 @@ def _prepare_record(recipe: Recipe, selection: Selection, entry: Entry) -> Yield
         cut.x[good],
         labels[good].tolist(),
         profile.subject if selection.group or not selection.one_record_per_subject else entry.key,
-        selection.test_where is not None and selection.test_where.holds(profile[selection.test_where.column]),
+        profile.part,
         digest.digest(),
     )
 
@@ -129,22 +129,22 @@ def _arrays(kept: list[Yield], recipe: Recipe, cohort: Cohort, notes: list[str])
         if stray is not None:
             record, label = arrays["records"][stray], arrays["y"][stray]
             raise InputError(f"record {record} has the label {str(label)!r}, where the others have numbers; mend it")
-    if selection.test_where:
-        is_test = np.repeat([one.is_test for one in kept], counts)
-        if is_test.any() and not is_test.all():
-            arrays["split"] = np.where(is_test, "test", "train")
-        elif cohort.standard_split:
-            notes.append("The records are all on one side of the standard split, so it is left out.")
+    if selection.test_where or selection.split:
+        parts = np.repeat([one.part for one in kept], counts)
+        if "train" in parts and "test" in parts:
+            arrays["split"] = parts
+        elif cohort.standard_split or selection.split:
+            notes.append("The records are all on one side of the given split, so it is left out.")
         else:
-            share = "every" if is_test.any() else "no"
+            share = "every" if "test" in parts else "no"
             raise InputError(f"--test-where: {selection.test_where} in {share} record that was kept")
     about = {
         "prepared_by": f"nas1d-bench {version('nas1d-bench')}",
         **asdict(recipe),
         "label": selection.label,
-        "keep": list(map(str, selection.keep)),
-        "exclude": list(map(str, selection.exclude)),
-        "test_where": None if cohort.standard_split or not selection.test_where else str(selection.test_where),
+        "keep": [one.impersonal for one in selection.keep],
+        "exclude": [one.impersonal for one in selection.exclude],
+        "test_where": None if cohort.standard_split or not selection.test_where else selection.test_where.impersonal,
         "known_overlap": cohort.known_overlap,
     }
     pieces = []

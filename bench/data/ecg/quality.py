@@ -6,7 +6,7 @@ from nas1d.bench.data.arrays import Floats, Mask
 from nas1d.bench.data.ecg.records import MILLIVOLTS, Lead
 
 _FLAT_SECONDS = 2.0
-_FLAT_MILLIVOLTS = 0.01
+_FLAT_MILLIVOLTS = 0.005  # of standard deviation: a loose electrode still picks up noise
 _CLIPPED_RUN = 3
 _TOP_SHARE = 0.1
 
@@ -17,7 +17,7 @@ def bad_samples(lead: Lead) -> dict[str, Mask]:
     if missing.all():
         return {"missing signal": missing}
     known = x[~missing]
-    if np.ptp(known) <= (_FLAT_MILLIVOLTS if lead.unit == MILLIVOLTS else 0):
+    if not np.ptp(known) or (lead.unit == MILLIVOLTS and known.std() < _FLAT_MILLIVOLTS):
         return {"flat signal": np.ones(len(x), bool)}
     lengths = np.diff(np.flatnonzero(np.r_[True, x[1:] != x[:-1], True]))
     run = np.repeat(lengths, lengths)

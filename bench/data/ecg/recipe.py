@@ -49,8 +49,11 @@ class Selection:
     keep: tuple[Condition, ...] = ()
     exclude: tuple[Condition, ...] = ()
     test_where: Condition | None = None
+    split: str | None = None  # a column that names each record's part
 
     @property
     def columns(self) -> list[str]:
         conditions = [*self.keep, *self.exclude, self.test_where]
-        return [name for name in (self.label, self.group, *(one and one.column for one in conditions)) if name]
+        return [
+            name for name in (self.label, self.group, self.split, *(one and one.column for one in conditions)) if name
+        ]

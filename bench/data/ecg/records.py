@@ -110,6 +110,8 @@ def _read_other(path: Path) -> tuple[list[Lead], dict[str, Any]]:
     person, reading = record.patient, record.interpretation
     # In plain EDF the patient field is free text, and often a name.
     subject = "" if record.source_format == "edf" or person.patient_id == "X" else person.patient_id
-    report = "; ".join(" ".join(statement).strip() for statement in reading.statements)
+    report = "; ".join(
+        filter(None, [*(" ".join(statement).strip() for statement in reading.statements), reading.severity])
+    )
     facts = (subject, person.birth_date, record.recording.date, person.age, person.sex, person.height, person.weight)
     return leads, dict(zip(FIELDS, (*facts, report, reading.severity), strict=True))

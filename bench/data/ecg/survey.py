@@ -22,7 +22,9 @@ def settle_recipe(cohort: Cohort, recipe: Recipe) -> Recipe:
     commonest = Counter(frozenset(record.leads) for record in records).most_common(1)[0][0]
     typical = next(record for record in records if record.leads.keys() == commonest)
     standard = {lead_key(name): name for name in _STANDARD_LEADS}
-    keys = list(map(lead_key, recipe.leads)) or [key for key in standard | typical.leads if key in commonest]
+    # A marker channel has no unit.
+    usual = [key for key in standard | typical.leads if key in commonest]
+    keys = list(map(lead_key, recipe.leads)) or [key for key in usual if typical.leads[key].unit] or usual
     if recipe.beats and not recipe.leads and len(keys) > 1:
         keys = [lead_key("I")]
     if absent := [name for name in recipe.leads or keys if lead_key(name) not in leads]:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nas1d.bench.data.readers.sheet import Header, Sheet
 from nas1d.strategies.errors import InputError
@@ -12,6 +13,9 @@ from nas1d.strategies.errors import InputError
 # A hyphen after a letter joins; elsewhere it is a minus sign.
 _NUMBER = re.compile(r"(?:(?<![^\W_])-)?\d+(?:[.,]\d+)?(?:e[-+]\d+)?", re.ASCII)
 _MIDDLE_COLUMNS = 9
+_MOST_KEYS = 3
+
+Values = NDArray[np.float64]
 
 
 def numbered_channels(header: Header, columns: Sequence[int]) -> dict[str, list[int]]:
@@ -41,34 +45,62 @@ def _runs(header: Header, columns: Sequence[int], which: int) -> dict[str, list[
             runs[spellings.setdefault(stem.casefold(), stem)].append((float(time[0].replace(",", ".")), column))
     for stem, run in runs.items():
         if len(dict(run)) < len(run):
-            raise InputError(f"some of the columns named {stem}... have the same number; give each its own name")
+            raise InputError(
+                f"some of the columns named {stem}... have the same number; give each its own name, in one header row"
+            )
     return {stem: [column for _, column in sorted(run)] for stem, run in runs.items()}
 
 
 def odd_edges(sheet: Sheet, columns: Sequence[int]) -> dict[int, bool]:
-    """The columns at either end that do not look like samples, and for each whether its values all differ."""
-    some = np.unique(np.linspace(len(columns) // 4, len(columns) // 2, _MIDDLE_COLUMNS).astype(int))
-    usual = [values[~np.isnan(values)] for at in some if (values := sheet.numbers(columns[at])) is not None]
-    fractional = bool(2 * sum(bool((values % 1).any()) for values in usual if np.isfinite(values).all()) > len(usual))
-    variety = float(np.median([len(np.unique(values)) / max(1, len(values)) for values in usual] or [1]))
+    """The columns at either end that do not look like samples, and for each whether it is plainly an index."""
+    places = np.linspace(len(columns) // 4, 3 * len(columns) // 4, _MIDDLE_COLUMNS).astype(int)
+    middle = [known for at in np.unique(places) if len(known := _known(sheet, columns[at]))]
+    samples = _Samples(middle or [np.zeros(1)])
     odd: dict[int, bool] = {}
     for run in (columns, columns[::-1]):
-        for column in run[: len(columns) // 2]:
-            if (unique := _oddity(sheet, column, fractional, variety)) is None:
+        for at, column in enumerate(run[: len(columns) // 2]):
+            # A signal may itself start far from the rest, but then not by one jump.
+            inner = _known(sheet, run[min(at + _MOST_KEYS, len(columns) // 2)])
+            if (is_index := samples.oddity(sheet, column, inner)) is None:
                 break
-            odd[column] = unique
+            odd[column] = is_index
     return odd
 
 
-def _oddity(sheet: Sheet, column: int, fractional: bool, variety: float) -> bool | None:
-    """None for a column like the samples; else whether its values all differ, as an index's do."""
-    if (values := sheet.numbers(column)) is None:
-        return len(set(sheet.texts(column))) == len(sheet.frame)
-    known = values[np.isfinite(values)]
-    distinct = len(np.unique(known))
-    # Padding is constant or mostly missing.
-    if distinct < 2 or 2 * len(known) < len(values) or (known % 1).any():
-        return None
-    if distinct == len(values):
-        return True if fractional or variety < 0.9 or (np.diff(known) > 0).all() else None
-    return False if fractional or 2 * distinct < variety * len(known) else None
+def _known(sheet: Sheet, column: int) -> Values:
+    values = sheet.numbers(column)
+    return np.empty(0) if values is None else values[np.isfinite(values)]
+
+
+def _density(values: Values) -> float:
+    """The share of the whole numbers in their range that occur. Keys are counted out, so theirs is near 1."""
+    return len(np.unique(values)) / float(np.ptp(values) + 1)
+
+
+class _Samples:
+    """What a table's samples look like, judged by some of its middle columns."""
+
+    def __init__(self, middle: list[Values]) -> None:
+        self._fractional = 2 * sum(bool((values % 1).any()) for values in middle) > len(middle)
+        self._variety = float(np.median([len(np.unique(values)) / len(values) for values in middle]))
+        self._density = float(np.median(list(map(_density, middle))))
+        self._all = np.concatenate(middle)
+
+    def oddity(self, sheet: Sheet, column: int, inner: Values) -> bool | None:
+        """None for a column like the samples; else whether it is plainly an index."""
+        rows, known = len(sheet.frame), _known(sheet, column)
+        if sheet.numbers(column) is None:
+            return len(set(sheet.texts(column))) == rows
+        # Padding is mostly missing, or constant.
+        if 2 * len(known) < rows:
+            return None
+        distinct = len(np.unique(known))
+        if distinct > 1 and not (known % 1).any():
+            counted = _density(known) > 0.9 > 1.5 * self._density
+            rising = (np.diff(known) >= 0).all() and rows >= 10
+            few = 2 * distinct < self._variety * len(known)
+            if self._fractional or counted or rising or few or (distinct == rows and self._variety < 0.9):
+                return distinct == rows
+        usual = np.concatenate([self._all, inner])
+        far = np.abs(known - np.median(usual)).min() > 2 * np.ptp(usual) > 0
+        return False if far and known.any() else None

@@ -1,5 +1,7 @@
 """Gives each column of a table its part: label, subject, record, split, sample or none."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
@@ -12,7 +14,11 @@ from nas1d.bench.data.readers.sheet import Header, Sheet
 from nas1d.bench.data.reading import Reading, Rows, rows_where
 from nas1d.strategies.errors import InputError
 
-_NEVER_SAMPLES = "|".join([names.LABEL, names.SUBJECT, names.GROUP, names.RECORD, names.SPLIT, names.ID, names.INDEX])
+_NEVER_SAMPLES = "|".join(
+    [names.LABEL, names.SUBJECT, names.PERSON_NAME, names.GROUP, names.RECORD, names.SPLIT, names.ID, names.INDEX]
+)
+# Programs give these names to every column alike, so a label or a key may be among them.
+_MEANINGLESS_STEMS = r"|[vxc]|col|column|var|field|unnamed"
 _HOW_TO_LABEL = "name it with --label: a name, a number from 1, first or last"
 
 
@@ -32,7 +38,7 @@ def sheet_rows(sheet: Sheet, reading: Reading) -> Rows:
     if group is None:
         group = _subject_column(sheet, header, label)
     record = next((column for column in header.named(names.RECORD) if column != label), None)
-    split = None if reading.test_where else _split_column(sheet, header)
+    split = None if reading.test_where else split_column(sheet, header)
     keys = {label, group, record, split, where, *header.named(_NEVER_SAMPLES)}
     label, channels = _label_and_channels(sheet, header, [c for c in header.columns if c not in keys], label)
     if label == group:
@@ -96,15 +102,15 @@ def only_named(header: Header, pattern: str, flag: str, taken: int | None = None
 
 
 def _subject_column(sheet: Sheet, header: Header, label: int | None) -> int | None:
-    for pattern in (names.SUBJECT, names.GROUP):
+    for pattern in (names.SUBJECT, names.PERSON_NAME):
         if (column := only_named(header, pattern, "--group", label)) is not None:
             return column
-    # An id that repeats is not a row's, and taking it for the subject's cannot leak.
-    repeating = (column for column in header.named(names.ID) if len(set(sheet.texts(column))) < len(sheet.frame))
-    return next((column for column in repeating if column != label), None)
+    # An id that repeats is not a row's, and is likelier the subject's than a "group", which may be a study's arm.
+    repeating = [column for column in header.named(names.ID) if len(set(sheet.texts(column))) < len(sheet.frame)]
+    return next((column for column in repeating if column != label), only_named(header, names.GROUP, "--group", label))
 
 
-def _split_column(sheet: Sheet, header: Header) -> int | None:
+def split_column(sheet: Sheet, header: Header) -> int | None:
     for column in header.named(names.SPLIT):
         parts = np.array(list(map(part_named, sheet.texts(column))))
         if (known := np.isin(parts, PARTS)).any() and len(set(parts)) > 1:
@@ -129,23 +135,28 @@ def _label_and_channels(
     inside = {column for run in channels.values() for column in run}
     outside = [column for column in rest if column not in inside]
     if not channels:
+        if time := [column for column in header.named(r"time(stamp)?(s|ms|sec|seconds)?") if column in rest]:
+            raise InputError(
+                f"with its column {header.title(time[0])} it seems to have a row for each sample; "
+                "each row must hold one whole signal and its label"
+            )
         return _by_looks(sheet, header, rest, label)
-    if label is None:
-        candidates = [column for column in outside if not _is_free_text(sheet, column)]
-        if not candidates and len(channels) == 1 and not lists:
-            return _by_looks(sheet, header, sorted(inside), None)
-        if len(candidates) != 1:
-            could = f"{names.listed(map(header.title, candidates))} could each be" if candidates else "no column is"
-            raise InputError(f"{could} the label; {_HOW_TO_LABEL}")
-        return candidates[0], channels
-    # Where the label is numbered as the samples are (V1, V2...), names say nothing, and keys may be among them.
-    if (
-        len(channels) == 1
-        and not lists
-        and any(label in run for run in numbered_channels(header, [*inside, label]).values())
-    ):
-        return _by_looks(sheet, header, sorted(inside), label)
-    return label, channels
+    others = [column for column in outside if not _is_free_text(sheet, column)] if label is None else []
+    if len(channels) == 1 and not lists:
+        [(stem, run)] = channels.items()
+        if (label is None and not others) or names.is_named(stem, _MEANINGLESS_STEMS):
+            return _by_looks(sheet, header, run, label, others)
+    return _only_label(header, others) if label is None else label, channels
+
+
+def _only_label(header: Header, candidates: list[int]) -> int:
+    if not candidates:
+        raise InputError(f"no column at either end looks like a label of two classes or more; {_HOW_TO_LABEL}")
+    if len(candidates) > 1:
+        raise InputError(
+            f"columns {names.listed(map(header.title, candidates))} could each be the label; {_HOW_TO_LABEL}"
+        )
+    return candidates[0]
 
 
 def _is_free_text(sheet: Sheet, column: int) -> bool:
@@ -153,20 +164,15 @@ def _is_free_text(sheet: Sheet, column: int) -> bool:
     return cells.null_count() == len(cells) or (sheet.numbers(column) is None and cells.n_unique() == len(cells))
 
 
-def _by_looks(sheet: Sheet, header: Header, columns: list[int], label: int | None) -> tuple[int, dict[str, list[int]]]:
+def _by_looks(
+    sheet: Sheet, header: Header, columns: list[int], label: int | None, others: Sequence[int] = ()
+) -> tuple[int, dict[str, list[int]]]:
+    """`others` are columns outside these that could be the label."""
     odd = odd_edges(sheet, columns) if columns else {}
-    repeating = sorted(column for column, unique in odd.items() if not unique)
+    doubtful = sorted(column for column, is_index in odd.items() if not is_index)
     if label is None:
-        if len(repeating) > 1:
-            raise InputError(
-                f"columns {names.listed(map(header.title, repeating))} could each be the label; {_HOW_TO_LABEL}"
-            )
-        if not repeating:
-            raise InputError(
-                f"neither the first column nor the last looks like a label of two classes or more; {_HOW_TO_LABEL}"
-            )
-        label = repeating.pop()
-    for column in repeating:
+        label, doubtful = _only_label(header, sorted([*doubtful, *others])), []
+    for column in doubtful:
         # A column of words can be passed over safely only if its name shows that it is no subject's key.
         if not header.name(column) or header.name(column)[-1].isdigit() or sheet.numbers(column) is not None:
             title = header.title(column)

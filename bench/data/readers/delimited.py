@@ -21,6 +21,9 @@ _EDGE_COLUMNS = 2  # where labels and keys are, in a table with no names
 
 def read_delimited(path: Path, wanted: Wanted) -> Sheet:
     content = read_text(path)
+    # NumPy writes its header as a comment.
+    if comments := re.match(rb"(#.*\n)+", content):
+        content = re.sub(rb"(?m)^# *", b"", comments[0]) + content[comments.end() :]
     if (separator := find_separator(_first_lines(content), wanted)) is None:
         content, separator = b"\n".join(b"\t".join(line.split()) for line in io.BytesIO(content)), "\t"
     return parse_delimited(content, separator, wanted)
@@ -31,6 +34,10 @@ def parse_delimited(content: bytes, separator: str, wanted: Wanted) -> Sheet:
     require_few_columns(max((line.count(separator) + 1 for line in lines), default=0))
     layout = find_layout([split_line(line, separator) for line in lines], wanted)
     width = max(map(len, [layout.names or (), *layout.sample]))
+    if layout.names and not wanted.header:
+        _refuse_second_header(
+            content, next(line for line in lines if split_line(line, separator)[-2:] == [*layout.names[-2:]])
+        )
     try:
         frame = _read(content, separator, layout, _types(layout, width, wanted))
     except pl.exceptions.PolarsError:
@@ -95,6 +102,13 @@ def _rewritten(content: bytes, separator: str, layout: Layout) -> tuple[bytes, i
     except csv.Error as error:
         raise InputError(f"row {last + 1}: {error}; mend its quotes") from error
     return out.getvalue().encode(), width
+
+
+def _refuse_second_header(content: bytes, header: str) -> None:
+    line = f"{header}\n".encode()
+    if (at := content.find(b"\n" + line, content.find(line) + 1)) >= 0:
+        row = content.count(b"\n", 0, at) + 2
+        raise InputError(f"row {row} repeats the header, as when files are joined; delete it")
 
 
 def _refuse_cut_short(content: bytes, separator: str, layout: Layout, last_row: int) -> None:

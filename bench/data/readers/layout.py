@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nas1d.bench.data import names
 from nas1d.bench.data.readers.sheet import Wanted
@@ -80,7 +81,9 @@ def _facts_start(rows: Sequence[Cells], filled: list[int], wanted: Wanted) -> tu
     if not headers:
         top = max((rows[index] for index in filled), key=lambda row: sum(map(bool, row)), default=[])
         raise NoTableError(f"no header names the records' column; give --record, one of {names.listed(top, 30)}")
-    header = max(headers, key=lambda index: sum(map(bool, rows[index])))
+    # A line above the table may use such a word too; an index column may have no name.
+    widest = max(_width(rows[index]) for index in headers)
+    header = next(index for index in headers if _width(rows[index]) >= widest - (widest > 3))
     return header, header + 1
 
 
@@ -89,13 +92,18 @@ def _signals_start(rows: Sequence[Cells], filled: list[int], wanted: Wanted) -> 
     numeric = [index for index in filled if _is_numeric(rows[index][:_GLANCE])]
     if not numeric:
         raise NoTableError("it has no rows of numbers; each row must hold one signal's samples and its label")
-    first = numeric[0]
-    if len(numeric) > 1 and _is_numbered_header(rows[first], rows[numeric[1]], wanted):
+    # A title may have numbers too, but is narrower than the table.
+    usual = np.median([_width(rows[index]) for index in numeric])
+    first = next(
+        (index for index in numeric if 2 * _width(rows[index]) >= usual or not _is_wordy(rows[index])), numeric[0]
+    )
+    wide = [index for index in filled if index < first and 2 * _width(rows[index]) >= _width(rows[first])]
+    below = [rows[index] for index in numeric if index > first]
+    if below and _is_numbered_header(rows[first], below, wanted, is_topmost=not wide):
         return first, first + 1
-    # Titles are narrower than the table, and a row of units or of group names repeats itself.
-    wide = [index for index in filled if index < first and 2 * sum(map(bool, rows[index])) >= _width(rows[first])]
     if not wide:
         return None, first
+    # A row of units or of group names repeats itself.
     header = max(wide, key=lambda index: len(set(rows[index]) - {""}))
     # A row with numbers below the header is data, however spoiled.
     spoiled = (index for index in wide if index > header and any(map(is_number, rows[index])))
@@ -111,21 +119,39 @@ def _is_numeric(row: Cells) -> bool:
     return numbers >= 2 and 3 * numbers >= sum(cell.lower() not in names.MISSING_SAMPLE for cell in row)
 
 
-def _is_numbered_header(row: Cells, below: Cells, wanted: Wanted) -> bool:
+def _is_wordy(row: Cells) -> bool:
+    return 2 * sum(map(is_number, row)) <= _width(row)
+
+
+def _is_numbered_header(row: Cells, below: Sequence[Cells], wanted: Wanted, is_topmost: bool) -> bool:
     """Columns are often named 0, 1, 2... or by their times."""
-    words = {names.bare(cell) for cell in row if cell and not is_number(cell)}
+    numbers = _numbers(row)
+    counted = np.unique(numbers)
+    if len(counted) >= 4 and counted[0] in (0, 1) and (np.diff(counted) == 1).all() and 2 * len(counted) > len(numbers):
+        return not np.array_equal(np.unique(_numbers(below[0])), counted)
+    # A label comes again further down its column, and a name does not.
+    edges = [at for at, cell in enumerate(row) if cell and (not is_number(cell) or at in (0, len(row) - 1))]
+    again = {at for at in edges if any(other[at : at + 1] == [row[at]] for other in below)}
+    words = [names.bare(row[at]) for at in edges if not is_number(row[at]) and at not in again]
     asked = {names.bare(name) for name in wanted.columns}
-    if any(word in asked or re.fullmatch(_ROLES, word) for word in words - set(map(names.bare, below))):
+    if is_topmost and any(word in asked or re.fullmatch(_ROLES, word) for word in words):
         return True
-    return _rises_evenly(row) and not _rises_evenly(below)
+    is_labelled = any(
+        not is_number(row[at]) or (len(words) == 0 and float(numbers[-bool(at)]).is_integer()) for at in again
+    )
+    return not is_labelled and _rises(numbers) and not any(_rises(_numbers(other)) for other in below[:3])
 
 
-def _rises_evenly(row: Cells) -> bool:
+def _numbers(row: Cells) -> NDArray[np.float64]:
+    return np.array(
+        [cell.replace(",", ".").replace("\N{MINUS SIGN}", "-") for cell in row[:_GLANCE] if is_number(cell)], float
+    )
+
+
+def _rises(numbers: NDArray[np.float64]) -> bool:
     """Also where it starts again for each channel, or runs backwards."""
-    cells = [cell.replace(",", ".").replace("\N{MINUS SIGN}", "-") for cell in row[:_GLANCE] if is_number(cell)]
-    with np.errstate(invalid="ignore"):
-        steps = np.diff(np.array(cells, float))
-    return len(steps) >= 2 and bool(steps[0]) and np.isclose(steps, steps[0], rtol=0.05, atol=0).mean() > 0.9
+    rising = (numbers[1:] > numbers[:-1]) | ((numbers[1:] == numbers[0]) & (numbers[:-1] == numbers[-1]))
+    return len(np.unique(numbers)) >= 6 and bool(rising.all() or (numbers[1:] < numbers[:-1]).all())
 
 
 def _has_decimal_commas(sample: list[Cells], wanted: Wanted) -> bool:

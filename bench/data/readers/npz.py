@@ -20,7 +20,7 @@ from nas1d.strategies.errors import InputError, naming
 _SPELLINGS = {
     "x": ("x",),
     "y": ("y",),
-    "groups": (names.GROUP, names.SUBJECT, names.ID),
+    "groups": ("groups", names.SUBJECT, names.PERSON_NAME, names.ID, names.GROUP),
     "records": (names.RECORD,),
     "split": ("splits?",),
     "recipe": ("recipe",),
