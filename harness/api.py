@@ -57,7 +57,7 @@ def search(
             for name, value in options.items()
             if value is not False and value is not None
         ]
-        _run(["search", "data.npz", *flags], scratch, verbose, results / "model" / "model.json")
+        _run(scratch / "data.npz", flags, verbose, results / "model" / "model.json")
         (scratch / "data.npz").unlink()
         model = Model(results / "model")
     except BaseException:
@@ -80,7 +80,7 @@ def _plain_array(name: str, values: ArrayLike) -> NDArray[Any]:
     return array.astype(str) if array.dtype.hasobject else array
 
 
-def _run(arguments: list[str], folder: Path, verbose: bool, description: Path) -> None:
+def _run(data: Path, flags: list[str], verbose: bool, description: Path) -> None:
     last_lines: deque[str] = deque(maxlen=5)
 
     def relay(stream: IO[str]) -> None:
@@ -91,8 +91,7 @@ def _run(arguments: list[str], folder: Path, verbose: bool, description: Path) -
 
     parent = os.getpid()
     with subprocess.Popen(
-        [sys.executable, "-P", "-m", "nas1d.harness", *arguments],
-        cwd=folder,
+        [sys.executable, "-P", "-m", "nas1d.harness", "search", data, *flags],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -114,6 +113,6 @@ def _run(arguments: list[str], folder: Path, verbose: bool, description: Path) -
             process.kill()
             reader.join()
     if status == 2:
-        raise InputError("".join(last_lines).rpartition("error: ")[2].removeprefix("data.npz: ").strip())
+        raise InputError("".join(last_lines).rpartition("error: ")[2].removeprefix(f"{data}: ").strip())
     if status:
         raise RuntimeError("".join(last_lines).strip())

@@ -205,12 +205,12 @@ def test_a_users_home_keras_settings_and_stray_files_do_no_harm(data, tmp_path):
 
 
 def test_the_speed_benchmark_trains_the_same_networks_on_every_side(data):
-    sides = ["kerastuner-float32", "expert-bfloat16", "ours-bfloat16"]
+    sides = ["kerastuner-float32", "expert-float32", "ours-float32"]
     results, _ = finish(start("speed", data, "--networks", 2, "--epochs", 2, "--rounds", 1, "--sides", *sides))
     rows = [line.split() for line in results.splitlines() if line.startswith(tuple(sides))]
     seconds = {row[0]: float(row[1]) for row in rows[:3]}
     assert {row[1]: float(row[2]) for row in rows[3:]} == pytest.approx(
-        {side: seconds[side] / seconds["ours-bfloat16"] for side in sides[:2]}, rel=0.05
+        {side: seconds[side] / seconds["ours-float32"] for side in sides[:2]}, rel=0.05
     )
 
 

@@ -64,6 +64,6 @@ def live_views(blueprint: Blueprint, vector: Floats, trained: bool = True) -> li
 
 
 def stock_arrays(blueprint: Blueprint, weights: Weights) -> list[Floats]:
-    """The weights as `model.set_weights` takes them."""
+    """The weights as `set_weights` takes them."""
     views = {True: _views(blueprint, weights.trained, True), False: _views(blueprint, weights.moving, False)}
     return [next(views[piece.trained])[1] for piece in _layout(blueprint)]
