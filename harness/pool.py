@@ -10,14 +10,16 @@ from multiprocessing.connection import wait
 
 import psutil
 
-from nas1d.harness.devices import Seat, oom_kills
+from nas1d.harness.devices import CPU, Seat, oom_kills
 from nas1d.harness.errors import HaltError
 from nas1d.harness.forks import Child, Template, describe_exit
 from nas1d.harness.messages import Alive, Ready, Stop
 from nas1d.strategies.protocol import Epoch, Result
 from nas1d.strategies.search import Trial
 
+# The libraries keep caches for every network that they have seen. A new trainer is cheap, except on a GPU.
 MOST_GROWTH_BYTES = 512 * 2**20
+_MOST_GROWTH_ON_CPU = 96 * 2**20
 _START_SECONDS = 120.0
 _START_ATTEMPTS = 3
 
@@ -188,5 +190,7 @@ def _has_grown(trainer: _Trainer) -> bool:
     with contextlib.suppress(psutil.Error):
         memory = psutil.Process(trainer.child.pid).memory_info().rss
         trainer.first_memory = trainer.first_memory or memory
-        return memory > trainer.first_memory + MOST_GROWTH_BYTES
+        return memory > trainer.first_memory + (
+            _MOST_GROWTH_ON_CPU if trainer.seat.device == CPU else MOST_GROWTH_BYTES
+        )
     return True
