@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from nas1d.bench.data.arrays import Indices
 from nas1d.bench.data.dataset import PARTS, Dataset
 from nas1d.bench.data.splits import Split
 from nas1d.tui.introduction import describe_data
@@ -32,7 +31,7 @@ def inspection_text(dataset: Dataset, split: Split | None, split_by: str) -> Ite
     yield "\n" + table([["class" if dataset.classes else "label", *parts], *lines])
     # Test rows are not for looking at.
     shown = parts.get("train", parts["all"])
-    for row in _firsts(dataset, shown)[:_MOST_SKETCHES]:
+    for row in dataset.examples(shown)[:_MOST_SKETCHES]:
         samples, channel = dataset.x[row, :, 0], (*dataset.channels, "the first channel")[0]
         which = f", {channel}" if dataset.shape.channels > 1 else ""
         yield f"\n{titles[dataset.strata[row]]} (row {row}{which}; from {samples.min():.3g} to {samples.max():.3g})"
@@ -43,7 +42,3 @@ def inspection_text(dataset: Dataset, split: Split | None, split_by: str) -> Ite
 def _titles(dataset: Dataset) -> list[str]:
     ranges = (dataset.y[dataset.strata == stratum] for stratum in range(dataset.strata.max() + 1))
     return list(dataset.classes) or [f"{values.min():.4g} to {values.max():.4g}" for values in ranges]
-
-
-def _firsts(dataset: Dataset, rows: Indices) -> Indices:
-    return rows[np.unique(dataset.strata[rows], return_index=True)[1]]

@@ -55,6 +55,10 @@ class Dataset:
         middle_ranks = (ordered.searchsorted(self.y, "left") + ordered.searchsorted(self.y, "right")) // 2
         return np.unique(middle_ranks * _RANGES // len(ordered), return_inverse=True)[1]
 
+    def examples(self, rows: Indices) -> Indices:
+        """The first of these rows in each stratum."""
+        return rows[np.unique(self.strata[rows], return_index=True)[1]]
+
     @cached_property
     def fingerprint(self) -> str:
         digest = hashlib.sha256(repr(self.x.shape).encode())

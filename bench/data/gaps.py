@@ -5,10 +5,10 @@ import numpy as np
 from nas1d.bench.data.arrays import Floats, require_within_limit
 
 
-def stack_padded(pieces: list[Floats], remedy: str = "cut the longest rows") -> Floats:
+def stack_padded(pieces: list[Floats]) -> Floats:
     """Join arrays of rows x length x channels. It empties `pieces` as it goes, so that nothing is held twice."""
     shape = (sum(map(len, pieces)), max(piece.shape[1] for piece in pieces), pieces[0].shape[2])
-    require_within_limit(shape, remedy)
+    require_within_limit(shape, "cut the longest rows")
     x, end = np.empty(shape, np.float32), shape[0]
     while pieces:
         piece = pieces.pop()

@@ -24,8 +24,7 @@ def keep_split(folder: ResultsFolder, dataset: Dataset, repeat: int | None, spli
 
 def keep_samples(folder: ResultsFolder, dataset: Dataset, split: Split) -> None:
     """Store the first training row of each class, or of each fifth of a regression's values."""
-    train = split.rows("train")
-    firsts = train[np.unique(dataset.strata[train], return_index=True)[1]]
+    firsts = dataset.examples(split.rows("train"))
     rows = [
         {"dataset": dataset.name, "label": label, "channel": channel, "values": values}
         for row, label in zip(firsts, dataset.as_text(dataset.y[firsts]).tolist(), strict=True)

@@ -79,7 +79,7 @@ def _has_name(row: Cells, pattern: str | None) -> bool:
 def _facts_start(rows: Sequence[Cells], filled: list[int], wanted: Wanted) -> tuple[int | None, int]:
     headers = [index for index in filled if _has_name(rows[index], wanted.header)]
     if not headers:
-        top = max((rows[index] for index in filled), key=lambda row: sum(map(bool, row)), default=[])
+        top = max((rows[index] for index in filled), key=_width, default=[])
         raise NoTableError(f"no header names the records' column; give --record, one of {names.listed(top, 30)}")
     # A line above the table may use such a word too; an index column may have no name.
     widest = max(_width(rows[index]) for index in headers)
