@@ -12,12 +12,13 @@ from nas1d.harness.errors import HaltError, Interrupted
 from nas1d.harness.presets import PRESETS
 from nas1d.harness.settings import OPTIONS, PRECISIONS, READING, SEARCH_OPTIONS, flag
 from nas1d.harness.signals import signals_raise
-from nas1d.harness.values import path, whole
+from nas1d.harness.values import as_argument, duration, path, whole
 from nas1d.strategies.errors import InputError
 from nas1d.tui.text import say
 
 _DATA = "an .npz, CSV, Parquet, Excel or .ts file, a folder with a _TRAIN and _TEST pair, mitbih, ptbxl-bmi or ucr:NAME"
 _SIDES = [f"{name}-{precision}" for name in ("kerastuner", "expert", "ours") for precision in PRECISIONS]
+_RACERS = ["ours", "autokeras", "optuna", "minirocket"]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -136,6 +137,18 @@ def _parser() -> argparse.ArgumentParser:
         ("rounds", 1, 3, "of all the sides"),
     ):
         speed.add_argument(f"--{name}", type=whole(least), default=default, metavar="N", help=f"{text} ({default})")
+
+    about = "Plot test accuracy against time for search and for other tools, on the CPU."
+    race = parsers.add_parser("race", help=about, description=about, allow_abbrev=False)
+    race.set_defaults(command=commands.race)
+    race.add_argument("data", metavar="DATA", help=_DATA)
+    race.add_argument("--out", type=path, required=True, metavar="DIR", help="keeps each lap, and the plot")
+    race.add_argument("--sides", nargs="+", default=_RACERS, choices=_RACERS, metavar="SIDE", help=", ".join(_RACERS))
+    time = as_argument(duration)
+    race.add_argument("--peers", type=time, default=300.0, metavar="TIME", help="the peers' budget (5m)")
+    race.add_argument("--ours", type=time, nargs="+", default=[30.0, 120.0, 300.0], metavar="TIME", help="(30s 2m 5m)")
+    race.add_argument("--seeds", type=whole(1), default=3, metavar="N", help="for each side and budget (3)")
+    _add_settings(race, [*READING, "split"])
     return parser
 
 

@@ -97,6 +97,17 @@ def speed(parsed: argparse.Namespace) -> int:
     return 0
 
 
+def race(parsed: argparse.Namespace) -> int:
+    _, settings = resolve_settings(None, None, _flags(parsed))
+    from nas1d.bench.data.loading import load_dataset
+    from nas1d.harness.speed.race import race
+
+    dataset = load_dataset(parsed.data, settings.reading(parsed.test, parsed.local_copy))
+    sides, ours = list(dict.fromkeys(parsed.sides)), sorted(set(parsed.ours))
+    print(printable(race(dataset, settings.split, sides, parsed.peers, ours, parsed.seeds, parsed.out)))
+    return 0
+
+
 def check_strategy(parsed: argparse.Namespace) -> int:
     _, settings = resolve_settings(None, parsed.config, {"strategies": parsed.strategies})
     all_well = True

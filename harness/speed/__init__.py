@@ -1,1 +1,1 @@
-"""The `speed` command: the same training here and in stock Keras, side by side."""
+"""The benchmarks: `speed` times the same training here and in stock Keras; `race` sets `search` against peers."""

@@ -49,7 +49,7 @@ def compare_speed(
     )
 
 
-def _spread(values: Sequence[float], digits: int) -> str:
+def spread(values: Sequence[float], digits: int) -> str:
     return f"{np.median(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
 
 
@@ -67,7 +67,7 @@ def _side_table(timings: Mapping[str, Sequence[Timing]], workload: Workload, rat
         seconds = [timing.seconds for timing in own]
         share = workload.operations / np.median(seconds) / rates[side.split("-")[1]]
         peak = max(timing.peak_bytes for timing in own) / 1e9
-        rows.append([side, _spread(seconds, 1), f"{peak:.1f}", f"{share:.0%}", _accuracy(own)])
+        rows.append([side, spread(seconds, 1), f"{peak:.1f}", f"{share:.0%}", _accuracy(own)])
     return table(rows)
 
 
@@ -78,5 +78,5 @@ def _ratio_table(timings: Mapping[str, Sequence[Timing]]) -> str:
             pairs = list(zip(timings[other], timings[ours], strict=True))
             whole = [theirs.seconds / own.seconds for theirs, own in pairs]
             steady = [theirs.steady_seconds / own.steady_seconds for theirs, own in pairs]
-            rows.append([ours, other, _spread(whole, 2), _spread(steady, 2)])
+            rows.append([ours, other, spread(whole, 2), spread(steady, 2)])
     return table(rows, labels=2)

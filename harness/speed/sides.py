@@ -21,6 +21,7 @@ from nas1d.harness.forks import die_with_parent
 from nas1d.harness.speed.workload import Listed, Workload
 from nas1d.harness.telemetry import family_usage
 
+COMMAND = [sys.executable, "-P", "-m", "nas1d.harness"]
 _STOCK = [sys.executable, "-P", "-m", "nas1d.harness.speed.stock"]
 _SAMPLE_SECONDS = 1.0
 
@@ -41,7 +42,7 @@ def time_side(side: str, workload: Workload, cores: int, seed: int) -> Timing:
             seconds, peak, networks = _ours(workload, Path(scratch), precision, seed)
         else:
             command = [*_STOCK, name, precision, str(workload.folder), scratch, str(workload.epochs), str(seed)]
-            seconds, peak, networks = _run([command] * processes)
+            seconds, peak, networks = run_at_once([command] * processes)
     if sorted(index for index, _, _ in networks) != list(range(workload.networks)):
         raise HaltError(f"{side} did not train every network once")
     _, accuracies, steady = zip(*sorted(networks), strict=True)
@@ -50,7 +51,7 @@ def time_side(side: str, workload: Workload, cores: int, seed: int) -> Timing:
 
 def product_rate(precision: str, cores: int) -> float:
     """Operations a second, with every core multiplying matrices."""
-    return float(sum(rate for (rate,) in _run([[*_STOCK, "products", precision]] * cores)[2]))
+    return float(sum(rate for (rate,) in run_at_once([[*_STOCK, "products", precision]] * cores)[2]))
 
 
 def _ours(workload: Workload, scratch: Path, precision: str, seed: int) -> tuple[float, int, list[Any]]:
@@ -60,8 +61,8 @@ def _ours(workload: Workload, scratch: Path, precision: str, seed: int) -> tuple
     flags = {"config": scratch / "study.toml", "out": scratch / "out", "preset": "paper", "repeats": 1, "gpus": "none"}
     flags |= {"trials": workload.networks, "epochs": workload.epochs, "patience": workload.epochs}
     flags |= {"precision": precision, "seed": seed}
-    command = [sys.executable, "-P", "-m", "nas1d.harness", "run", str(workload.folder / "data.npz")]
-    seconds, peak, _ = _run([command + [f"--{flag}={value}" for flag, value in flags.items()]])
+    command = [*COMMAND, "run", str(workload.folder / "data.npz")]
+    seconds, peak, _ = run_at_once([command + [f"--{flag}={value}" for flag, value in flags.items()]])
     trials, epochs = (Table(ResultsFolder(scratch / "out"), table).read() for table in ("trials", "epochs"))
     # A trial that failed early would make this side look faster.
     whole = trials.filter(status="completed", epochs=workload.epochs)
@@ -69,7 +70,7 @@ def _ours(workload: Workload, scratch: Path, precision: str, seed: int) -> tuple
     return seconds, peak, whole.join(steady, on="trial").select("trial", "val_score", "seconds").rows()
 
 
-def _run(commands: list[list[str]]) -> tuple[float, int, list[Any]]:
+def run_at_once(commands: list[list[str]]) -> tuple[float, int, list[Any]]:
     """Run commands at once on the CPU. Returns the seconds, the peak memory and the JSON lists that they print."""
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": "-1", "KERAS_BACKEND": "tensorflow"}
     with tempfile.TemporaryFile("a+") as out, tempfile.TemporaryFile("a+") as errors:

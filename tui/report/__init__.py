@@ -1,0 +1,1 @@
+"""The `report` command: one page, its figures and its tables."""
