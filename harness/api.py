@@ -1,4 +1,4 @@
-"""nas1d-bench from Python: `search(x, y)` gives a model.
+"""nas1d-bench from Python: `search(x, y)` gives a model, and `load_results(DIR)` a study's tables.
 
 The search runs as the command, in a process of its own. So it needs no `__main__` guard, works in a notebook, and is
 not troubled by a TensorFlow that the caller has already started.
@@ -19,12 +19,13 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from nas1d.bench.results.reading import load_results
 from nas1d.bench.training.saved import Model
 from nas1d.harness.forks import die_with_parent
 from nas1d.harness.settings import flag
 from nas1d.strategies.errors import InputError
 
-__all__ = ["InputError", "Model", "search"]
+__all__ = ["InputError", "Model", "load_results", "search"]
 
 
 def search(

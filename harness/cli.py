@@ -7,12 +7,12 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from nas1d.harness import commands, prepare_arguments
+from nas1d.harness import commands, prepare_arguments, terminal
 from nas1d.harness.errors import HaltError, Interrupted
 from nas1d.harness.presets import PRESETS
 from nas1d.harness.settings import OPTIONS, PRECISIONS, READING, SEARCH_OPTIONS, flag
 from nas1d.harness.signals import signals_raise
-from nas1d.harness.values import as_argument, duration, path, whole
+from nas1d.harness.values import as_argument, duration, number, path, whole
 from nas1d.strategies.errors import InputError
 from nas1d.tui.text import say
 
@@ -26,9 +26,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if not given or (given[0].startswith("-") and given[0] not in ("-h", "--help", "--version")):
         given.insert(0, "run")
     parsed = _parser().parse_args(given)
+    parsed.given = [argument for argument in given if argument != terminal.BEHIND]
     resumes = parsed.command in (commands.run, commands.search)
     try:
         with signals_raise():
+            if resumes and not parsed.plain and terminal.has_terminal():
+                return terminal.run_behind_tui(given)
             return int(parsed.command(parsed))
     except InputError as error:
         say(f"error: {error}")
@@ -81,6 +84,28 @@ def _parser() -> argparse.ArgumentParser:
     search.add_argument("--single", action="store_true", help="one network, not the average of several")
     search.add_argument("--config", type=Path, metavar="FILE.toml", help="settings, and other choices for the space")
     _add_settings(search, SEARCH_OPTIONS)
+
+    for trains in (run, search):
+        trains.add_argument("--plain", action="store_true", help="print lines, on a terminal too")
+        trains.add_argument(terminal.BEHIND, action="store_true", help=argparse.SUPPRESS)
+
+    about = "Show a study, live or finished. It only reads."
+    watch = parsers.add_parser("watch", help=about, description=about, allow_abbrev=False)
+    watch.set_defaults(command=commands.watch)
+    watch.add_argument("folder", type=path, metavar="DIR")
+    watch.add_argument("--plain", action="store_true", help="print where it stands, and its tables so far")
+
+    about = "Write a study's statistics as one page, with its figures and tables as files."
+    report = parsers.add_parser("report", help=about, description=about, allow_abbrev=False)
+    report.set_defaults(command=commands.report)
+    report.add_argument("folder", type=path, metavar="DIR")
+    report.add_argument("--out", type=path, metavar="FOLDER", help="(DIR/report)")
+    report.add_argument(
+        "--target",
+        type=as_argument(number(0, 1e12)),
+        metavar="SCORE",
+        help="time runs to this validation score (the median run's)",
+    )
 
     about = "Predict rows, with or without labels, by a saved model."
     predict = parsers.add_parser("predict", help=about, description=about, allow_abbrev=False)

@@ -3,8 +3,9 @@
 import argparse
 import json
 import time
+from pathlib import Path
 
-from nas1d.harness import prepare_arguments
+from nas1d.harness import prepare_arguments, terminal
 from nas1d.harness.launcher import start_launcher
 from nas1d.harness.settings import OPTIONS, resolve_settings, search_settings
 from nas1d.tui.text import printable, say
@@ -45,27 +46,49 @@ def run(parsed: argparse.Namespace) -> int:
     reading = settings.reading(parsed.test, parsed.local_copy)
     with start_launcher("keras_tuner") as launcher:
         from nas1d.bench.data.loading import load_datasets
-        from nas1d.harness.coordinator import results_folder, run_study
-        from nas1d.tui.summary import summarise
+        from nas1d.harness.coordinator import Call, results_folder, run_study
 
         datasets = load_datasets(parsed.data or [BUILT_IN_DATA], reading)
         folder = results_folder(parsed.out, datasets, preset)
-        all_well = run_study(datasets, folder, settings, launcher)
-    print(printable(summarise(folder)))
-    return 0 if all_well else 1
+        all_well = run_study(datasets, folder, settings, launcher, Call(parsed.given, parsed.behind_tui))
+    return _conclude(parsed, folder.path, all_well)
 
 
 def search(parsed: argparse.Namespace) -> int:
     started = time.monotonic() - time.process_time()
     settings = search_settings(parsed.config, _flags(parsed), parsed.single)
+    reading = settings.reading(parsed.test, parsed.local_copy)
     with start_launcher() as launcher:
+        from nas1d.harness.coordinator import Call
         from nas1d.harness.search import search
 
-        text, all_well = search(
-            parsed.data, settings.reading(parsed.test, parsed.local_copy), parsed.out, settings, launcher, started
-        )
-    print(printable(text))
+        call = Call(parsed.given, parsed.behind_tui, started)
+        folder, all_well = search(parsed.data, reading, parsed.out, settings, launcher, call)
+    return _conclude(parsed, folder.path, all_well)
+
+
+def _conclude(parsed: argparse.Namespace, folder: Path, all_well: bool) -> int:
+    from nas1d.bench.results.reading import Results
+    from nas1d.tui.summary import summarise
+
+    if not parsed.behind_tui:
+        print(printable(summarise(Results(folder))))
     return 0 if all_well else 1
+
+
+def watch(parsed: argparse.Namespace) -> int:
+    return terminal.watch(parsed.folder, parsed.plain)
+
+
+def report(parsed: argparse.Namespace) -> int:
+    from nas1d.bench.results.reading import Results
+    from nas1d.tui.report.page import write_report
+    from nas1d.tui.summary import summarise
+
+    results, out = Results(parsed.folder), parsed.out or parsed.folder / "report"
+    every = write_report(results, out, parsed.target)
+    print(printable(f"{summarise(results, every)}\n\nThe report is {out / 'index.html'}"))
+    return 0
 
 
 def predict(parsed: argparse.Namespace) -> int:

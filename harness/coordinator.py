@@ -1,7 +1,7 @@
 """Runs a study: checks everything, takes the folder's lock, and supervises the runs that are missing."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +10,8 @@ from nas1d.bench.data.search_rows import SearchRows
 from nas1d.bench.data.splits import Split, make_split, split_seed, split_unit
 from nas1d.bench.metrics import metric_for
 from nas1d.bench.results.data_tables import keep_samples, keep_split
-from nas1d.bench.results.folder import ResultsFolder, RunKey
+from nas1d.bench.results.files import write_json
+from nas1d.bench.results.folder import ResultsFolder, plan_runs
 from nas1d.bench.results.tables import Table
 from nas1d.harness.devices import Machine, find_machine
 from nas1d.harness.errors import HaltError, Interrupted
@@ -28,11 +29,21 @@ from nas1d.harness.study import (
     write_study,
 )
 from nas1d.harness.supervisor import Supervisor
+from nas1d.harness.terminal import detach
 from nas1d.strategies.context import Caps
 from nas1d.strategies.errors import InputError
 from nas1d.tui.introduction import describe_data
 from nas1d.tui.progress import Progress
 from nas1d.tui.text import clock, counted, say
+
+
+@dataclass(frozen=True)
+class Call:
+    """How the command was given."""
+
+    arguments: Sequence[str]
+    behind_tui: bool
+    started: float | None = None  # on the monotonic clock, if its one run's time counts from then
 
 
 def results_folder(out: Path | None, datasets: Sequence[Dataset], kind: str) -> ResultsFolder:
@@ -42,15 +53,15 @@ def results_folder(out: Path | None, datasets: Sequence[Dataset], kind: str) -> 
 
 
 def run_study(
-    datasets: list[Dataset], folder: ResultsFolder, settings: Settings, launcher: Launcher, started: float | None = None
+    datasets: list[Dataset], folder: ResultsFolder, settings: Settings, launcher: Launcher, call: Call
 ) -> bool:
-    """Whether no run of this command's plan failed or was killed. A lone run's time may count from `started`."""
+    """Whether no run of this command's plan failed or was killed."""
     if settings.metric and all(metric_for(settings.metric, not one.classes) != settings.metric for one in datasets):
         task = "classes" if datasets[0].classes else "quantities"
         raise InputError(f"--metric {settings.metric} does not suit labels that are {task}; see --task")
     coordinator = _Coordinator(folder, settings, datasets, find_machine(settings.gpus), launcher)
     with study_lock(folder):
-        return coordinator.run(started)
+        return coordinator.run(call)
 
 
 class _Coordinator:
@@ -74,22 +85,19 @@ class _Coordinator:
         study = study or new_study(folder, settings, datasets, self._split_by, self._caps, machine)
         self._study: Study = with_strategies(study, folder, settings, self._digests)
 
-    def run(self, started: float | None) -> bool:
+    def run(self, call: Call) -> bool:
         folder, settings = self._folder, self._settings
         if existing_study(folder) != self._found:
             raise InputError(f"the study in {folder.path} changed while this command started; give it again")
         write_study(folder, self._study)
+        write_json(folder.command, {"folder": str(Path.cwd()), "arguments": call.arguments})
         specs = {spec.label: spec for spec in settings.strategies}
-        # Repeat by repeat, so that a part of a study is a fair comparison.
-        plan = [
-            RunKey(name, label, repeat)
-            for repeat in range(settings.repeats)
-            for name in self._datasets
-            for label in specs
-        ]
+        plan = plan_runs(self._datasets, dict.fromkeys(specs, settings.repeats))
         ended = {run["run_id"]: run for run in Table(folder, "runs").read().iter_rows(named=True)}
         missing = [key for key in plan if key.run_id not in ended]
         self._introduce(len(plan), len(plan) - len(missing))
+        if call.behind_tui:
+            detach(folder)
         progress = Progress(plan, list(ended.values()), asdict(settings))
         with signals_noted() as signals:
             for key in missing:
@@ -115,7 +123,7 @@ class _Coordinator:
                     self._launcher,
                     signals,
                     partial(progress.tick, key, job.metric),
-                    started,
+                    call.started,
                 )
                 ended[key.run_id] = supervisor.supervise()
                 progress.ended(key, ended[key.run_id])

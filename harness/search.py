@@ -9,20 +9,20 @@ from nas1d.bench.data.dataset import Dataset
 from nas1d.bench.data.loading import load_dataset
 from nas1d.bench.data.reading import Reading
 from nas1d.bench.data.splits import make_split, split_seed, split_unit
-from nas1d.harness.coordinator import results_folder, run_study
+from nas1d.bench.results.folder import ResultsFolder
+from nas1d.harness.coordinator import Call, results_folder, run_study
 from nas1d.harness.errors import Interrupted
 from nas1d.harness.launcher import Launcher
 from nas1d.harness.settings import Settings
-from nas1d.tui.outcome import describe_outcome
 from nas1d.tui.text import say
 
 _DOMINANT_SHARE = 0.75
 
 
 def search(
-    source: str, reading: Reading, out: Path | None, settings: Settings, launcher: Launcher, started: float
-) -> tuple[str, bool]:
-    """Returns what to print, and whether the run ended well. `started` is on the monotonic clock."""
+    source: str, reading: Reading, out: Path | None, settings: Settings, launcher: Launcher, call: Call
+) -> tuple[ResultsFolder, bool]:
+    """Returns the folder, and whether the run ended well."""
     dataset = load_dataset(source, reading)
     if settings.metric is None and _has_dominant_class(dataset, settings):
         say(
@@ -31,12 +31,12 @@ def search(
         settings = replace(settings, metric="macro_f1")
     folder = replace(results_folder(out, [dataset], "search"), of_search=True)
     try:
-        all_well = run_study([dataset], folder, settings, launcher, started)
+        all_well = run_study([dataset], folder, settings, launcher, call)
     except Interrupted:
         if (folder.model("") / "model.json").exists():
             say(f"The best model so far is in {folder.model('')}, with no test score.")
         raise
-    return describe_outcome(folder), all_well
+    return folder, all_well
 
 
 def _has_dominant_class(dataset: Dataset, settings: Settings) -> bool:

@@ -1,7 +1,7 @@
 """Ctrl-C and its kin."""
 
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from nas1d.harness.errors import Interrupted
@@ -10,9 +10,9 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 @contextmanager
-def _handled(handle: Callable[[int], None]) -> Iterator[None]:
+def _handled(handle: Callable[[int], None], numbers: Sequence[int] = _STOP_SIGNALS) -> Iterator[None]:
     # A signal that is ignored, as nohup arranges, stays ignored.
-    wanted = [number for number in _STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+    wanted = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
     before = {number: signal.signal(number, lambda number, _: handle(number)) for number in wanted}
     try:
         yield
@@ -31,8 +31,8 @@ def signals_raise() -> Iterator[None]:
 
 
 @contextmanager
-def signals_noted() -> Iterator[list[int]]:
+def signals_noted(*numbers: int) -> Iterator[list[int]]:
     """Collect the signals in a list, for code that must stop in good order."""
     received: list[int] = []
-    with _handled(received.append):
+    with _handled(received.append, numbers or _STOP_SIGNALS):
         yield received

@@ -11,7 +11,7 @@ from nas1d.bench.data.search_rows import SearchRows
 from nas1d.bench.data.splits import Split
 from nas1d.bench.results.files import locked
 from nas1d.bench.results.journal import Ended, Journal, append, elapsed_so_far, write_heartbeat
-from nas1d.bench.results.recorder import Recorder, batch_seconds
+from nas1d.bench.results.recorder import JournalRows, Recorder, batch_seconds
 from nas1d.bench.results.tables import Table
 from nas1d.harness.errors import HaltError, Interrupted
 from nas1d.harness.forks import Child, describe_exit
@@ -42,7 +42,7 @@ class Supervisor:
         self._job, self._dataset, self._split, self._split_by = (job, dataset, split, split_by)
         self._launcher, self._signals, self._on_tick = launcher, signals, on_tick
         self._journal = Journal(job.folder.journal)
-        self._recorder = Recorder(job.results, job.key.run_id, self._journal, job.blueprint, job.metric)
+        self._recorder = Recorder(job.results, JournalRows(job.key.run_id, self._journal, job.blueprint, job.metric))
         self._origin = (time.monotonic() if started is None else started) - elapsed_so_far(job.folder, self._journal)
 
     def supervise(self) -> dict[str, Any]:
@@ -130,6 +130,7 @@ class Supervisor:
         telemetry = Telemetry(self._job.machine, child.pid, started)
         last_beat = last_flush = started
         next_sample = started + _TICK_SECONDS / 2
+        samples: list[dict[str, Any]] = []
         while not child.connection.poll(_TICK_SECONDS):
             now = self._elapsed()
             if self._signals:
@@ -137,10 +138,10 @@ class Supervisor:
             if now >= self._job.settings.limit:
                 return Ended(now, "killed_at_limit", "it was still running at the limit")
             if now >= next_sample:
-                self._recorder.add_samples(telemetry.sample(now))
+                self._recorder.add_samples(samples := telemetry.sample(now))
                 next_sample = now + sample_seconds(now)
             if now - last_beat >= _HEARTBEAT_SECONDS:
-                write_heartbeat(self._job.folder, last_beat := now)
+                write_heartbeat(self._job.folder, last_beat := now, samples)
             self._journal.refresh()
             if now - last_flush >= batch_seconds(last_flush):
                 self._recorder.flush()

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from math import ceil
-from statistics import median
+from statistics import fmean, median
 
 from nas1d.strategies.protocol import Result
 from nas1d.strategies.spaces.blueprint import Blueprint
@@ -39,7 +39,7 @@ class Costs:
 
     def learn(self, blueprint: Blueprint, rows: int, result: Result) -> None:
         if whole := [epoch.seconds for epoch in result.curve if result.status == "completed"]:
-            usual = sum(whole[1:] or whole) / len(whole[1:] or whole)
+            usual = fmean(whole[1:] or [max(whole[0] - result.compile_seconds, whole[0] / 10)])
             self._ratios[blueprint].append(usual / _by_arithmetic(blueprint, rows))
             self._set_ups.append(max(0.0, result.seconds - usual * len(whole)))
 

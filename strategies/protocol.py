@@ -82,6 +82,7 @@ class Result:
     seconds: float = 0.0
     error: str | None = None
     predictions: NDArray[np.float32] | None = field(default=None, compare=False, repr=False)
+    compile_seconds: float = field(default=0.0, compare=False)  # the part of its first epoch that no other repeats
 
     @property
     def has_model(self) -> bool:

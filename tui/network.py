@@ -7,12 +7,18 @@ from nas1d.tui.text import table
 
 
 def describe_network(blueprint: Blueprint) -> str:
+    lines = [*table(layer_rows(blueprint), labels=2).splitlines(), ", ".join(recipe_words(blueprint))]
+    return "\n".join(f"  {line}" for line in lines)
+
+
+def layer_rows(blueprint: Blueprint) -> list[list[str]]:
+    """For each step: its product, what follows that, and the size of its output."""
     rows = [[_product(block), ", ".join(_after(block)), _output(block)] for block in blueprint.blocks]
     if blueprint.thinning > 1:
         rows.insert(0, [f"average of each {blueprint.thinning} samples", "", ""])
     if blueprint.per_series:
         rows.insert(0, ["standardise each series", "", ""])
-    return "\n".join(f"  {line}" for line in [*table(rows, labels=2).splitlines(), ", ".join(_recipe(blueprint))])
+    return rows
 
 
 def _product(block: Block) -> str:
@@ -42,7 +48,7 @@ def _output(block: Block) -> str:
     return f"{block.out_length} x {block.width}" if block.out_length > 1 else f"{block.width}"
 
 
-def _recipe(blueprint: Blueprint) -> Iterator[str]:
+def recipe_words(blueprint: Blueprint) -> Iterator[str]:
     recipe = blueprint.recipe
     if blueprint.is_frozen:
         yield "head fitted by ridge regression"

@@ -1,56 +1,44 @@
-"""Plain progress lines on standard error."""
+"""How long a study has left, and plain progress lines on standard error."""
 
 import time
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
 from nas1d.bench.metrics import signed
 from nas1d.bench.results.folder import RunKey
 from nas1d.bench.results.journal import Journal
+from nas1d.bench.results.live import Live
 from nas1d.tui.text import clock, counted, say, score
 
 
-class Progress:
-    """Follows a study's runs, and estimates the time left from those that have ended."""
+class Forecast:
+    """Estimates the time left from the runs that have ended."""
 
-    def __init__(self, plan: Sequence[RunKey], ended: Sequence[dict[str, Any]], settings: dict[str, Any]) -> None:
-        self._plan, self._settings = plan, settings
-        self._seconds = {RunKey(run["dataset"], run["strategy"], run["repeat"]): run["wall_s"] for run in ended}
-        self._last_line = time.monotonic()
+    def __init__(self, plan: Sequence[RunKey], ended: Iterable[Mapping[str, Any]], settings: Mapping[str, Any]) -> None:
+        self._settings = settings
+        self.waiting = set(plan)
+        self._seconds: dict[tuple[str, ...], list[float]] = defaultdict(list)
+        for run in ended:
+            self.add(run)
 
-    def tick(self, key: RunKey, metric: str, journal: Journal, elapsed_s: float) -> None:
-        if time.monotonic() - self._last_line < min(max(elapsed_s / 10, 5), 300):
-            return
-        scores = [event.result.score for event in journal.told if event.result.score is not None]
-        trials = f"{len(journal.told)}/{self._settings['trials'] or 'unlimited'} trials"
-        state = f"{trials}, best validation {score(signed(metric, max(scores, default=None)))}, {clock(elapsed_s)}"
-        self._line(key, state, self._projected(key, journal, elapsed_s), elapsed_s)
+    def add(self, run: Mapping[str, Any]) -> None:
+        self.waiting.discard(RunKey(run["dataset"], run["strategy"], run["repeat"]))
+        for kin in ((run["dataset"], run["strategy"]), (run["dataset"],), ()):
+            self._seconds[kin].append(run["wall_s"])
 
-    def ended(self, key: RunKey, run: dict[str, Any]) -> None:
-        self._seconds[key] = run["wall_s"]
-        failed = f" ({run['failed_trials']} failed)" if run["failed_trials"] else ""
-        state = (
-            f"{run['status'].replace('_', ' ')} in {clock(run['wall_s'])} ({run['reason']}); "
-            f"{counted(run['trials'], 'trial')}{failed}, "
-            f"validation {score(run['val_score'])}, test {score(run['test_score'])}"
-        )
-        self._line(key, state, run["wall_s"], run["wall_s"])
-
-    def _line(self, key: RunKey, state: str, projected_s: float | None, elapsed_s: float) -> None:
-        self._last_line = time.monotonic()
-        waiting = [other for other in self._plan if other != key and other not in self._seconds]
-        left = "time left unknown"
-        if projected_s is not None:
-            later = sum(self._usual(other) or projected_s for other in waiting)
-            left = f"about {clock(projected_s - elapsed_s + later)} left"
-        say(f"[{len(self._plan) - len(waiting)}/{len(self._plan)}] {key.run_id}: {state}; {left}")
+    def time_left(self, key: RunKey | None = None, journal: Journal | None = None, elapsed_s: float = 0) -> str:
+        """While that run is going, or else between runs."""
+        current = self._projected(key, journal, elapsed_s) if key and journal else None
+        seconds = [self._usual(other) or current for other in self.waiting if other != key]
+        seconds += [None if current is None else current - elapsed_s] if key else []
+        return "time left unknown" if None in seconds else f"about {clock(sum(filter(None, seconds)))} left"
 
     def _usual(self, key: RunKey) -> float | None:
         """The mean time of the ended runs that are most like this one."""
-        same_data = {other: seconds for other, seconds in self._seconds.items() if other.dataset == key.dataset}
-        twins = [seconds for other, seconds in same_data.items() if other.strategy == key.strategy]
-        return fmean(twins or same_data.values()) if same_data else None
+        alike = self._seconds[key.dataset, key.strategy] or self._seconds[key.dataset,] or self._seconds[()]
+        return fmean(alike) if alike else None
 
     def _projected(self, key: RunKey, journal: Journal, elapsed_s: float) -> float | None:
         """The current run's whole time."""
@@ -59,3 +47,46 @@ class Progress:
         share = max(len(journal.told) / trials if trials else 0, spent / epochs if epochs else 0)
         guess = (elapsed_s / share if share else self._usual(key)) if trials or epochs else budget
         return None if guess is None else max(elapsed_s, min(guess, budget))
+
+
+def run_state(journal: Journal, metric: str, trials: int | None) -> str:
+    scores = [event.result.score for event in journal.told if event.result.score is not None]
+    done = f"{len(journal.told)}/{trials} trials" if trials else counted(len(journal.told), "trial")
+    return f"{done}, best validation {score(signed(metric, max(scores, default=None)))}"
+
+
+def interruption(live: Live) -> str:
+    command = live.resume_command()
+    return f"The study was interrupted. To resume: {command or 'give the command that started it again.'}"
+
+
+def standing(live: Live) -> str:
+    line = f"{len(live.ended)} of {counted(len(live.results.plan), 'run')} have ended"
+    if live.state == "interrupted":
+        return f"{line}. {interruption(live)}"
+    return f"{line}, and the study is running." if live.state == "running" else f"{line}."
+
+
+class Progress:
+    def __init__(self, plan: Sequence[RunKey], ended: Iterable[Mapping[str, Any]], settings: Mapping[str, Any]) -> None:
+        self._planned, self._trials, self._forecast = len(plan), settings["trials"], Forecast(plan, ended, settings)
+        self._last_line = time.monotonic()
+
+    def tick(self, key: RunKey, metric: str, journal: Journal, elapsed_s: float) -> None:
+        if time.monotonic() - self._last_line >= min(max(elapsed_s / 10, 5), 300):
+            state = f"{run_state(journal, metric, self._trials)}, {clock(elapsed_s)}"
+            self._line(key, state, self._forecast.time_left(key, journal, elapsed_s))
+
+    def ended(self, key: RunKey, run: dict[str, Any]) -> None:
+        self._forecast.add(run)
+        failed = f" ({run['failed_trials']} failed)" if run["failed_trials"] else ""
+        state = (
+            f"{run['status'].replace('_', ' ')} in {clock(run['wall_s'])} ({run['reason']}); "
+            f"{counted(run['trials'], 'trial')}{failed}, "
+            f"validation {score(run['val_score'])}, test {score(run['test_score'])}"
+        )
+        self._line(key, state, self._forecast.time_left())
+
+    def _line(self, key: RunKey, state: str, left: str) -> None:
+        self._last_line = time.monotonic()
+        say(f"[{self._planned - len(self._forecast.waiting - {key})}/{self._planned}] {key.run_id}: {state}; {left}")

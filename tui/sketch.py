@@ -1,6 +1,7 @@
 """A signal drawn in Braille dots, which any terminal font has."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nas1d.bench.data.arrays import Floats
 
@@ -18,5 +19,10 @@ def sketch(samples: Floats, width: int = 60, height: int = 4) -> list[str]:
         extreme(extreme.reduceat(levels, edges[:-1]), levels[edges[1:]]) for extreme in (np.minimum, np.maximum)
     )
     heights = np.arange(top + 1)[:, None]
-    dots = ((low <= heights) & (heights <= high)).reshape(height, 4, width, 2)
-    return ["".join(map(chr, line)) for line in _BLANK + np.einsum("rawb,ab->rw", dots, _DOTS)]
+    return braille((low <= heights) & (heights <= high))
+
+
+def braille(dots: NDArray[np.bool_]) -> list[str]:
+    """A letter is four dots high and two wide."""
+    letters = _BLANK + np.einsum("rawb,ab->rw", dots.reshape(len(dots) // 4, 4, -1, 2), _DOTS)
+    return ["".join(map(chr, line)) for line in letters.tolist()]

@@ -14,9 +14,23 @@ def clock(seconds: float | None) -> str:
     return f"{minutes // 60}:{minutes % 60:02d}:{second:02d}"
 
 
+def time_unit(longest_s: float) -> tuple[str, float]:
+    """A name and its seconds, for an axis."""
+    return ("hours", 3600) if longest_s > 7200 else ("minutes", 60) if longest_s > 300 else ("seconds", 1)
+
+
 def score(value: float | None) -> str:
     """An error may be in any unit."""
     return "-" if value is None else f"{value:.2e}" if 0 < abs(value) < 1e-3 else f"{value:.4f}"
+
+
+def compact(value: float | None) -> str:
+    """A count, or a mean of counts."""
+    return "-" if value is None else f"{value:,.0f}" if value >= 100 else f"{round(value, 1):g}"
+
+
+def spoken(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def counted(count: int, noun: str) -> str:
@@ -30,6 +44,10 @@ def titled(dataset: str, synthetic: bool) -> str:
 def printable(text: str) -> str:
     """Users' text, with nothing in it that a terminal would obey."""
     return "".join(letter if letter.isprintable() or letter == "\n" else repr(letter)[1:-1] for letter in text)
+
+
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", " ")
 
 
 def as_cell(text: str) -> str:

@@ -6,15 +6,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nas1d.bench.analysis.curves import COSTS
+from nas1d.bench.analysis.intervals import mean_interval
 from nas1d.bench.data.arrays import Targets
 from nas1d.bench.data.dataset import PARTS
-from nas1d.bench.metrics import ERRORS, METRICS
+from nas1d.bench.metrics import ERRORS, METRICS, as_targets
 
 SCORE_COLUMNS = dict(zip(PARTS, ("train_score", "val_score", "test_score"), strict=True))
 _BASELINES: dict[str, tuple[str, Callable[[Targets], Any]]] = {
     "rmse": ("training mean", np.mean),
     "mae": ("training median", np.median),
 }
+# A run's verdict, or its status where it has none.
+OUTCOMES = ("good", "acceptable", "excessive", "completed", "stopped_at_budget", "killed_at_limit", "failed")
 _KEYS = ("dataset", "strategy")
 
 
@@ -22,12 +26,15 @@ def score_summary(runs: pl.DataFrame) -> pl.DataFrame:
     """A row for each data set, strategy and split. `runs` counts those that have a score."""
     score, is_error = pl.col("score"), pl.col("metric").first().is_in(ERRORS)
     best, worst = (pl.when(lowest).then(score.min()).otherwise(score.max()) for lowest in (is_error, ~is_error))
-    return (
+    summary = (
         runs.select(*_KEYS, "metric", **SCORE_COLUMNS)
         .unpivot(PARTS, index=[*_KEYS, "metric"], variable_name="split", value_name="score")
         .group_by(*_KEYS, "split", maintain_order=True)
-        .agg(runs=score.count(), best=best, worst=worst, mean=score.mean(), std=score.std())
+        .agg(runs=score.count(), best=best, worst=worst, mean=score.mean(), std=score.std(), scores=score.drop_nulls())
     )
+    intervals = [mean_interval(scores.to_numpy()) or (None, None) for scores in summary["scores"]]
+    ends = pl.DataFrame(intervals, {"mean_low": pl.Float64, "mean_high": pl.Float64}, orient="row")
+    return summary.drop("scores").hstack(ends)
 
 
 def most_consistent(runs: pl.DataFrame) -> pl.DataFrame:
@@ -40,14 +47,22 @@ def cost_summary(runs: pl.DataFrame) -> pl.DataFrame:
     """Run times, mean counts of work, and how the runs ended."""
     wall = pl.col("wall_s")
     return runs.group_by(_KEYS, maintain_order=True).agg(
+        pl.len().alias("runs"),
         pl.col("trials", "adaptive_trials", "failed_trials", "epochs").mean(),
-        runs=pl.len(),
         best=wall.min(),
         worst=wall.max(),
         mean=wall.mean(),
         std=wall.std(),
-        outcomes=pl.coalesce("verdict", "status"),
+        never_adaptive=(pl.col("adaptive_trials") == 0).sum(),
+        **{name: (pl.coalesce("verdict", "status") == name).sum() for name in OUTCOMES},
     )
+
+
+def target_summary(to_target: pl.DataFrame) -> pl.DataFrame:
+    """How many runs reached the target, and the median cost over all runs. Null unless over half did."""
+    medians = [pl.when(pl.col(cost).median().is_finite()).then(pl.col(cost).median()) for cost in COSTS]
+    counts = pl.len().alias("runs"), pl.col("elapsed_s").is_finite().sum().alias("reached")
+    return to_target.group_by(_KEYS, maintain_order=True).agg(*counts, *medians)
 
 
 def baseline(metric: str) -> tuple[str, Callable[[Targets], Any]]:
@@ -59,8 +74,7 @@ def baseline_scores(splits: pl.DataFrame, metric: str) -> dict[str, float | None
     """The score on each part for the training rows' best constant answer, averaged over a data set's splits."""
     scores = []
     for split in splits.partition_by("repeat"):
-        texts = split["label"].to_numpy().astype(str)
-        labels = texts.astype(float) if metric in ERRORS else np.unique(texts, return_inverse=True)[1]
+        labels = as_targets(metric, split["label"].to_numpy())
         parts = {part: labels[(split["split"] == part).to_numpy()] for part in PARTS if part in split["split"]}
         constant = baseline(metric)[1](parts["train"])
         scores.append([METRICS[metric](rows, np.full_like(rows, constant)) for rows in parts.values()])

@@ -1,6 +1,7 @@
 """Where everything lies in a results folder."""
 
 import json
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,17 @@ class RunKey:
     def run_id(self) -> str:
         # Neither kind of name can hold a dot, so ids never collide.
         return f"{self.dataset}.{self.strategy}.{self.repeat}"
+
+
+def plan_runs(datasets: Collection[str], repeats: Mapping[str, int]) -> list[RunKey]:
+    """Repeat by repeat, so that a part of a study is a fair comparison. `repeats` is by strategy."""
+    return [
+        RunKey(dataset, strategy, repeat)
+        for repeat in range(max(repeats.values()))
+        for dataset in datasets
+        for strategy, count in repeats.items()
+        if repeat < count
+    ]
 
 
 @dataclass(frozen=True)
@@ -82,6 +94,16 @@ class ResultsFolder:
     def staging(self) -> Path:
         return self.work / "staging"
 
+    @property
+    def command(self) -> Path:
+        """The working folder and the arguments of the latest command, to show how to resume."""
+        return self.work / "command.json"
+
+    @property
+    def log(self) -> Path:
+        """What a coordinator behind the TUI would have printed."""
+        return self.work / "coordinator.log"
+
     def run(self, run_id: str) -> RunFolder:
         return RunFolder(self.work / run_id)
 
@@ -94,7 +116,7 @@ class ResultsFolder:
         except (OSError, ValueError) as error:
             raise InputError(f"cannot read {self.study}: {error}") from error
         if not isinstance(study, dict) or study.get("product") != PRODUCT:
-            raise InputError(f"{self.study} was not written by {PRODUCT}; choose another --out")
+            raise InputError(f"{self.study} was not written by {PRODUCT}; choose another folder")
         if study.get("format_version") != FORMAT_VERSION:
             raise InputError(
                 f"{self.path} has format version {study.get('format_version')}, and this release reads "

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -108,11 +109,17 @@ class Journal:
             self.asked.append((event.trial, event.suggest_s))
 
 
-def write_heartbeat(folder: RunFolder, elapsed_s: float) -> None:
-    write_json(folder.heartbeat, {"elapsed_s": elapsed_s})
+def write_heartbeat(folder: RunFolder, elapsed_s: float, samples: Sequence[Mapping[str, Any]] = ()) -> None:
+    """With the latest telemetry, which reaches its table up to minutes later."""
+    untimed = [{name: value for name, value in sample.items() if name != "time"} for sample in samples]
+    write_json(folder.heartbeat, {"elapsed_s": elapsed_s, "samples": untimed})
+
+
+def read_heartbeat(folder: RunFolder) -> tuple[float, list[dict[str, Any]]]:
+    beat = json.loads(folder.heartbeat.read_bytes()) if folder.heartbeat.exists() else {}
+    return beat.get("elapsed_s", 0.0), beat.get("samples", [])
 
 
 def elapsed_so_far(folder: RunFolder, journal: Journal) -> float:
     """A run's running time, summed over its attempts."""
-    beat = json.loads(folder.heartbeat.read_bytes())["elapsed_s"] if folder.heartbeat.exists() else 0.0
-    return float(max(beat, journal.events[-1].elapsed_s if journal.events else 0.0))
+    return float(max(read_heartbeat(folder)[0], journal.events[-1].elapsed_s if journal.events else 0.0))

@@ -1,5 +1,6 @@
 """The tables: folders of Parquet files that only ever gain whole files, so that any reader is safe at any time."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from nas1d.bench.results.files import written_whole
 from nas1d.bench.results.folder import ResultsFolder
 from nas1d.bench.results.schemas import SCHEMAS
 from nas1d.strategies.errors import InputError
+
+EMPTY_PART = "0"
 
 Rows = Sequence[Mapping[str, Any]]
 Columns = Mapping[str, Any]
@@ -26,7 +29,7 @@ class Table:
         if not self._path.exists():
             draft = self._staging / self._path.name
             draft.mkdir(parents=True, exist_ok=True)
-            self._write(draft / "0.parquet", self._schema.empty_table())
+            self._write(draft / f"{EMPTY_PART}.parquet", self._schema.empty_table())
             draft.rename(self._path)
 
     def has(self, part: str) -> bool:
@@ -47,13 +50,22 @@ class Table:
         """The highest number among a run's parts that are named `RUN_ID.NUMBER`, or 0."""
         return max((int(path.stem.rpartition(".")[2]) for path in self._path.glob(f"{run_id}.*.parquet")), default=0)
 
-    def read(self, part: str | None = None) -> pl.DataFrame:
+    def parts(self) -> list[str]:
+        return sorted(name.removesuffix(".parquet") for name in os.listdir(self._path) if name.endswith(".parquet"))  # noqa: PTH208
+
+    def read(self, *parts: str) -> pl.DataFrame:
+        """The rows of some parts, or else of all."""
         # An absolute path is one that polars cannot take for a URL.
-        files = sorted(self._path.absolute().glob("*.parquet")) if part is None else [self._file(part).absolute()]
+        folder = str(self._path.absolute())
         try:
+            files = [f"{folder}/{part}.parquet" for part in parts or self.parts()]
             return pl.read_parquet(files, glob=False, hive_partitioning=False)
-        except pl.exceptions.PolarsError as error:
+        except (pl.exceptions.PolarsError, OSError) as error:
             raise InputError(f"cannot read {self._path}: {error}") from error
+
+    def frame(self, rows: Rows) -> pl.DataFrame:
+        """Rows that are not stored yet, as `read` would give them."""
+        return pl.DataFrame(pa.Table.from_pylist(rows, self._schema))
 
     def _file(self, part: str) -> Path:
         return self._path / f"{part}.parquet"

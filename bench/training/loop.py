@@ -40,6 +40,22 @@ class _DivergedError(Exception):
     pass
 
 
+class _FirstBatches:
+    """Passes an observer's calls on, and times the first batch of training and of validation, which compile."""
+
+    def __init__(self, observer: Observer) -> None:
+        self._observer, self._last = observer, time.monotonic()
+        self.seconds: dict[bool, float] = {}
+
+    def batch_done(self, rows_trained: int) -> bool:
+        last, self._last = self._last, time.monotonic()
+        self.seconds.setdefault(rows_trained > 0, self._last - last)
+        return self._observer.batch_done(rows_trained)
+
+    def epoch_done(self, epoch: Epoch) -> None:
+        self._observer.epoch_done(epoch)
+
+
 def train_trial(
     trial: Trial, blueprint: Blueprint, data: FoldData, rules: Rules, parent: Checkpoint | None, observer: Observer
 ) -> tuple[Result, Checkpoint | None]:
@@ -50,6 +66,7 @@ def train_trial(
     best = parent.best if parent else None
     status: TrialStatus = "completed"
     curve: list[Epoch] = []
+    observer = firsts = _FirstBatches(observer)
     try:
         for epoch in range(trial.start_epoch + 1, trial.epochs + 1):
             started = time.monotonic()
@@ -86,6 +103,7 @@ def train_trial(
         best.epoch,
         tuple(curve),
         predictions=predictions,
+        compile_seconds=0.0 if blueprint.is_frozen else sum(firsts.seconds.values()),
     )
     return result, Checkpoint(learner.state(), best)
 

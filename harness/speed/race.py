@@ -37,7 +37,9 @@ def race(
     if not dataset.classes:
         raise InputError(f"{dataset.name}: the race needs classes, and its labels are quantities")
     machine, unit = find_machine(()), split_unit(dataset, split_by)
-    plan = [(side, own, seed) for seed in range(seeds) for side in sides for own in (ours if side == "ours" else [budget])]
+    plan = [
+        (side, own, seed) for seed in range(seeds) for side in sides for own in (ours if side == "ours" else [budget])
+    ]
     files = {lap: out / f"{lap[0]}-{lap[1]:g}s-{lap[2]}.json" for lap in plan}
     missing = [lap for lap in plan if not files[lap].exists()]
     if absent := sorted({side for side, _, _ in missing if side != "ours" and not find_spec(_LIBRARIES[side])}):
@@ -47,7 +49,9 @@ def race(
     for side, seconds, seed in missing:
         with tempfile.TemporaryDirectory() as scratch:
             np.savez(Path(scratch, "data.npz"), x=dataset.x, y=dataset.y, split=parts)
-            points = _ours(Path(scratch), seconds, seed) if side == "ours" else _peer(side, Path(scratch), seconds, seed)
+            points = (
+                _ours(Path(scratch), seconds, seed) if side == "ours" else _peer(side, Path(scratch), seconds, seed)
+            )
         write_json(files[side, seconds, seed], points)
         reached = f"{points[-1][1]:.4f} after {points[-1][0]:.0f} s" if points else "no model"
         say(f"{side} with {seconds:g} s, seed {seed}: {reached}")
@@ -80,7 +84,8 @@ def _peer(side: str, scratch: Path, budget: float, seed: int) -> list[tuple[floa
     cores = find_machine(()).cores
     shared = [*_PEER, side, str(scratch / "data.npz"), str(scratch), str(time.monotonic()), str(budget)]
     seeds = [derive_seed(seed, process) % 2**31 for process in range(cores if side == "optuna" else 1)]
-    points, best = [], -1.0
+    points: list[tuple[float, float]] = []
+    best = -1.0
     for seconds, validation, test in sorted(run_at_once([[*shared, str(one), str(cores)] for one in seeds])[2]):
         if validation > best:
             points, best = [*points, (seconds, test)], validation

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -33,21 +34,21 @@ def race_table(laps: Sequence[Lap]) -> str:
 
 def draw_race(laps: Sequence[Lap], title: str, path: Path) -> None:
     """A searching peer is a line for each seed. A side with one answer is a dot for each."""
-    from nas1d.tui.report.canvas import COLOURS, as_svg, new_axes
+    from nas1d.tui.report.canvas import COLOURS, as_svg, new_figure
 
-    axes, answers = new_axes("seconds", "test accuracy"), [lap.points[-1][1] for lap in laps if lap.points]
+    figure, answers = new_figure(title), [lap.points[-1][1] for lap in laps if lap.points]
+    axes = figure.add_subplot(xscale="log", xlabel="seconds", ylabel="test accuracy")
     for colour, side in zip(COLOURS, dict.fromkeys(lap.side for lap in laps), strict=False):
         for number, lap in enumerate(lap for lap in laps if lap.side == side and lap.points):
             seconds, accuracy = np.transpose(lap.points)
-            style = {"color": colour, "label": None if number else side}
+            style: dict[str, Any] = {"color": colour, "label": None if number else side}
             if side in ("ours", "minirocket"):
                 axes.plot(seconds, accuracy, "o", **style)
             else:
                 axes.step([*seconds, lap.budget], [*accuracy, accuracy[-1]], where="post", **style)
-    axes.set(xscale="log", title=title)
     axes.xaxis.set_major_formatter("{x:g}")
     if answers:
         # First epochs would squeeze the answers into a line.
         axes.set_ylim(max(0.0, 1 - 2 * (1 - min(answers)) - 0.01), 1.002)
         axes.legend()
-    path.write_text(as_svg(axes))
+    path.write_text(as_svg(figure), "utf-8")

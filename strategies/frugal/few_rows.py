@@ -114,4 +114,4 @@ class FewRows(Plan):
         members = (self._team * self.most_members)[: self.most_members]
         fits = [self.costs.set_up + self.full_epochs(one) * self.epoch_seconds(one, ALL_ROWS) for one in members]
         seconds = max(max(fits), sum(fits) / self.trainers) + sum(map(self.joining_seconds, members))
-        return min(_MOST_REFIT_SHARE * self.seconds, 1.2 * seconds)
+        return min(_MOST_REFIT_SHARE * self.seconds, 1.1 * seconds)

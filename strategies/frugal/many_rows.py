@@ -20,6 +20,7 @@ class ManyRows(Plan):
         self._merits: dict[Candidate, float] = {}
         self._leaders: list[Candidate] = []  # those whose checkpoints are kept, the best first
         self._long: set[Candidate] = set()
+        self._trained: set[Candidate] = set()  # those of them whose long trial has ended
         self._try_epochs = 0
 
     def first_cost(self, candidate: Candidate) -> float:
@@ -28,8 +29,8 @@ class ManyRows(Plan):
     def propose(self, left: Budget) -> tuple[Candidate, Request] | None:
         if not self._long and (proposal := self._try(left)):
             return proposal
-        # The last tries are of the largest networks, which are often the best.
-        if not self._leaders or any(candidate not in self._long for candidate in self.open.values()):
+        # The last tries are of the largest networks, which are often the best. A frozen one cannot be continued.
+        if not self._leaders or any(not (one in self._long or one.blueprint.is_frozen) for one in self.open.values()):
             return None
         waiting = [one for one in self._leaders if one not in self._long and not one.blueprint.is_frozen]
         for candidate in waiting[: max(0, max(_PROMOTED, self.trainers) - len(self._long))]:
@@ -42,7 +43,7 @@ class ManyRows(Plan):
             if self._is_worth_training(candidate, epochs, left):
                 self._long.add(candidate)
                 return candidate, Request(candidate.config, epochs, epochs, adaptive=not candidate.known)
-        return None
+        return self._prolong(left)
 
     def learn(self, candidate: Candidate, request: Request, result: Result) -> None:
         if result.predictions is None:
@@ -52,7 +53,8 @@ class ManyRows(Plan):
         ranked = sorted(dict.fromkeys([*self._leaders, candidate]), key=self._merits.__getitem__, reverse=True)
         self._leaders = ranked[: self.most_members + _PROMOTED]
         # Every member costs time at the end, which short tries do not repay.
-        team = [one for one in self._leaders if one in self._long and one not in self.open.values()]
+        self._trained |= self._long & {candidate}
+        team = [one for one in self._leaders if one in self._trained]
         team = (
             [one for one in self._leaders if one in team or one is ranked[0] or one.blueprint.is_frozen]
             if team
@@ -63,6 +65,15 @@ class ManyRows(Plan):
 
     def checkpoints(self) -> Collection[int]:
         return [candidate.trial for candidate in self._leaders if candidate.trial is not None]
+
+    def _prolong(self, left: Budget) -> tuple[Candidate, Request] | None:
+        """Time that is too short for a new network goes to the best of those that there are."""
+        for candidate in self._leaders:
+            epochs = min(self.context.epochs, candidate.epochs + self.affordable(candidate, left))
+            is_free = not (candidate in self.open.values() or candidate.failed or candidate.blueprint.is_frozen)
+            if is_free and candidate in self._trained and epochs > candidate.epochs:
+                return candidate, Request(candidate.config, epochs, epochs, parent=candidate.trial, adaptive=True)
+        return None
 
     def _try(self, left: Budget) -> tuple[Candidate, Request] | None:
         if self._leaders and self.spent(left) >= _TRYING_SHARE:

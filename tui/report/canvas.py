@@ -2,9 +2,10 @@
 
 import io
 import warnings
+from dataclasses import dataclass
+from typing import Any
 
 import matplotlib
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 # Okabe and Ito's, which readers with any common colour blindness can tell apart.
@@ -28,17 +29,27 @@ matplotlib.rcParams.update(
 )
 
 
-def new_figure(width: float = 6.4, height: float = 3.4) -> Figure:
-    return Figure((width, height), layout="constrained")
+@dataclass(frozen=True)
+class Plate:
+    name: str  # of its file
+    figure: Figure
+    caption: str
 
 
-def new_axes(across: str, up: str, height: float = 3.4) -> Axes:
-    return new_figure(height=height).add_subplot(xlabel=across, ylabel=up)
+def line_style(number: int) -> dict[str, Any]:
+    """Lines differ in print too."""
+    return {"color": COLOURS[number % len(COLOURS)], "linestyle": ("-", "--", "-.", ":", (0, (6, 1)))[number % 5]}
 
 
-def as_svg(drawn: Axes | Figure) -> str:
-    figure, text = drawn.get_figure(root=True), io.StringIO()
-    assert figure is not None
+def new_figure(title: str, height: float = 3.4) -> Figure:
+    """The title names the data, so that a figure by itself still says when they are synthetic."""
+    figure = Figure((8.5, height), layout="constrained")
+    figure.suptitle(title, size=10)
+    return figure
+
+
+def as_svg(figure: Figure) -> str:
+    text = io.StringIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))

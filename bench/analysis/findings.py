@@ -1,0 +1,182 @@
+"""Every statistic of a study, computed once for the plain output, the TUI and the report."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from nas1d.bench.analysis import curves, summary
+from nas1d.bench.analysis.comparison import compare
+from nas1d.bench.analysis.importance import MOST_TRIALS, Importance, importance, sample_trials
+from nas1d.bench.analysis.intervals import Tested, resampled_scores
+from nas1d.bench.analysis.resources import Usage
+from nas1d.bench.metrics import ERRORS, sign
+from nas1d.bench.results.reading import Results
+from nas1d.strategies.spaces.blueprint import Blueprint
+
+T = TypeVar("T")
+# What has been worked out about ended runs, which never change. A live view keeps it from one look to the next.
+Memo = dict[tuple[str, str], Any]
+
+
+@dataclass(frozen=True)
+class _Trials:
+    """One run's trials, made small."""
+
+    improvements: pl.DataFrame
+    sample: pl.DataFrame
+
+
+class Findings:
+    """One data set's ended runs. `target` is a validation score, to which the time is measured."""
+
+    def __init__(self, results: Results, dataset: str, target: float | None = None, memo: Memo | None = None) -> None:
+        self.results, self.dataset, self.settings = results, results.datasets[dataset], results.study["settings"]
+        self.name, self.metric = dataset, str(self.dataset["metric"])
+        order = pl.col("strategy").cast(pl.Enum(list(results.repeats)))
+        self.runs = results.runs.filter(dataset=dataset).sort(order, "repeat")
+        self.strategies: list[str] = self.runs["strategy"].unique(maintain_order=True).to_list()
+        self.planned = sum(results.repeats.values())
+        self._target, self._memo = target, {} if memo is None else memo
+
+    @cached_property
+    def splits(self) -> pl.DataFrame:
+        return self.results.splits.filter(dataset=self.name)
+
+    @cached_property
+    def part_sizes(self) -> dict[str, float]:
+        """The mean number of rows in each part that there is."""
+        return {
+            part: rows / self.splits["repeat"].n_unique() for part, rows in self.splits["split"].value_counts().rows()
+        }
+
+    @property
+    def compared_on(self) -> str:
+        return "test" if "test" in self.part_sizes else "validation"
+
+    @property
+    def has_many_splits(self) -> bool:
+        """A given test part stays the same under `resample`."""
+        return bool(self.settings["resample"]) and not self.dataset["split_given"] and self.compared_on == "test"
+
+    @cached_property
+    def scores(self) -> pl.DataFrame:
+        return summary.score_summary(self.runs)
+
+    @cached_property
+    def ranking(self) -> pl.DataFrame:
+        """The strategies that have scores, by their mean, the best first."""
+        scored = self.scores.filter(split=self.compared_on).drop_nulls("mean")
+        return scored.sort("mean", descending=self.metric not in ERRORS, maintain_order=True)
+
+    @cached_property
+    def costs(self) -> pl.DataFrame:
+        return summary.cost_summary(self.runs)
+
+    def energy_kwh(self, run_id: str) -> float | None:
+        return self.usage(run_id).energy_kwh if self.results.study["environment"]["machine"]["gpus"] else None
+
+    @cached_property
+    def mean_energy_kwh(self) -> pl.Series:
+        """For each strategy, over the runs whose GPUs told their power."""
+        each = (pl.Series(map(self.energy_kwh, self.run_ids(name)), dtype=pl.Float64) for name in self.strategies)
+        return pl.Series([own.mean() for own in each], dtype=pl.Float64)
+
+    @cached_property
+    def baseline(self) -> dict[str, float | None]:
+        return summary.baseline_scores(self.splits, self.metric)
+
+    @cached_property
+    def tested(self) -> Tested | None:
+        """The scored runs' answers, if they share their test rows."""
+        scored = self.runs.drop_nulls("test_score")["run_id"]
+        if self.has_many_splits or not len(scored):
+            return None
+        return Tested.of(self.metric, [self.results.of_run("predictions", run_id) for run_id in scored])
+
+    @cached_property
+    def pairs(self) -> pl.DataFrame:
+        merit = (sign(self.metric) * pl.col(summary.SCORE_COLUMNS[self.compared_on])).fill_null(-np.inf)
+        scores = {
+            name: dict(self.runs.filter(strategy=name).select("repeat", merit).rows()) for name in self.strategies
+        }
+        if self.has_many_splits:
+            return compare(scores, None, self.part_sizes["test"] / self.part_sizes["train"])
+        if len(self.ranking) < 2 or (tested := self.tested) is None or tested.count < 2:
+            return compare(scores, None, None)
+        draws = sign(self.metric) * resampled_scores(self.metric, tested.labels, tested.predictions, tested.units)
+        owners = self.runs.drop_nulls("test_score")["strategy"].to_numpy()
+        return compare(scores, {name: draws[owners == name].mean(axis=0) for name in set(owners)}, None)
+
+    def run_ids(self, strategy: str) -> list[str]:
+        return self.runs.filter(strategy=strategy)["run_id"].to_list()
+
+    def usage(self, run_id: str) -> Usage:
+        return self._digest("telemetry", run_id, Usage.of)
+
+    def improvements(self, run_id: str) -> pl.DataFrame:
+        return self._trials(run_id).improvements
+
+    def curve(self, strategy: str, cost: str) -> pl.DataFrame:
+        return curves.typical_curve(list(map(self.improvements, self.run_ids(strategy))), cost, self.metric)
+
+    @cached_property
+    def target(self) -> float | None:
+        given = self._target
+        return curves.usual_target(list(map(self.improvements, self.runs["run_id"]))) if given is None else given
+
+    @cached_property
+    def to_target(self) -> pl.DataFrame:
+        """What each run had spent when it reached the target. Infinite if it never did."""
+        target = sign(self.metric) * np.inf if self.target is None else self.target
+        spent = [curves.cost_to_reach(self.improvements(run_id), target, self.metric) for run_id in self.runs["run_id"]]
+        costs = pl.DataFrame(spent, dict.fromkeys(curves.COSTS, pl.Float64))
+        return self.runs.select("dataset", "strategy", "repeat").hstack(costs)
+
+    @cached_property
+    def importance(self) -> Importance:
+        return importance(pl.concat([self._trials(run_id).sample for run_id in self.runs["run_id"]]), self.metric)
+
+    @cached_property
+    def best_run(self) -> dict[str, Any] | None:
+        """Chosen by validation score. A model that was refitted on the validation rows has none, and comes last."""
+        saved = self.runs.drop_nulls("best_trial")
+        ranked = saved.sort("val_score", descending=self.metric not in ERRORS, nulls_last=True, maintain_order=True)
+        return ranked.row(0, named=True) if len(ranked) else None
+
+    @cached_property
+    def best_networks(self) -> list[Blueprint]:
+        """The best run's members. None are known of a model that was deleted."""
+        if (
+            not self.best_run
+            or not (file := self.results.folder.model(self.best_run["run_id"]) / "model.json").exists()
+        ):
+            return []
+        return [self.results.blueprint(self.name, one["config"]) for one in json.loads(file.read_bytes())["trials"]]
+
+    @cached_property
+    def best_answers(self) -> pl.DataFrame:
+        """The best run's rows of the predictions table, on the test part."""
+        return self.results.of_run("predictions", self.best_run["run_id"] if self.best_run else "").filter(split="test")
+
+    def _trials(self, run_id: str) -> _Trials:
+        most = -(-MOST_TRIALS // self.planned)
+        return self._digest(
+            "trials", run_id, lambda rows: _Trials(curves.improvements(rows, self.metric), sample_trials(rows, most))
+        )
+
+    def _digest(self, table: str, run_id: str, digest: Callable[[pl.DataFrame], T]) -> T:
+        if (table, run_id) not in self._memo:
+            self._memo[table, run_id] = digest(self.results.of_run(table, run_id))
+        found: T = self._memo[table, run_id]
+        return found
+
+
+def study_findings(results: Results, target: float | None = None, memo: Memo | None = None) -> list[Findings]:
+    """For each data set that has an ended run."""
+    every = (Findings(results, name, target, memo) for name in results.datasets)
+    return [findings for findings in every if len(findings.runs)]

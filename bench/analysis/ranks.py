@@ -1,0 +1,46 @@
+"""Strategies across several data sets."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from nas1d.bench.analysis.findings import Findings
+from nas1d.bench.metrics import sign
+
+
+def ranks(every: Sequence[Findings]) -> pl.DataFrame:
+    """dataset, strategy and rank by mean score (1 is best), on the data sets where every strategy has ended a run.
+
+    A strategy with no score ranks last.
+    """
+    strategies = {name for findings in every for name in findings.strategies}
+    frames = [
+        findings.scores.filter(split=findings.compared_on).select(
+            "dataset",
+            "strategy",
+            rank=(-sign(findings.metric) * pl.col("mean")).round(12).fill_null(float("inf")).rank(),
+        )
+        for findings in every
+        if set(findings.strategies) == strategies
+    ]
+    return pl.concat([pl.DataFrame(schema={"dataset": pl.String, "strategy": pl.String, "rank": pl.Float64}), *frames])
+
+
+def friedman(ranked: pl.DataFrame) -> float | None:
+    """The p of Friedman's test that all strategies rank alike. Its approximation needs five data sets."""
+    by_strategy = ranked.group_by("strategy").agg(pl.col("rank").sort_by("dataset"))["rank"].to_list()
+    if len(by_strategy) < 3 or len(by_strategy[0]) < 5 or ranked["rank"].n_unique() == 1:
+        return None
+    from scipy.stats import friedmanchisquare
+
+    return float(friedmanchisquare(*by_strategy).pvalue)
+
+
+def performance_ratios(to_target: pl.DataFrame) -> pl.DataFrame:
+    """Dolan and More's ratios: a run's time to the target over the least on that problem, infinite if it missed.
+
+    A problem is one repeat on one data set, where every strategy has ended its run.
+    """
+    problem, seconds = ("dataset", "repeat"), pl.col("elapsed_s")
+    whole = to_target.filter(pl.len().over(problem) == pl.col("strategy").n_unique())
+    return whole.select(*problem, "strategy", ratio=(seconds / seconds.min().over(problem)).fill_nan(float("inf")))

@@ -1,0 +1,98 @@
+"""Where a study stands now, from its locks, journals and heartbeats. Looking again costs little at any size."""
+
+import json
+import shlex
+from collections import deque
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import polars as pl
+
+from nas1d.bench.results.files import is_locked
+from nas1d.bench.results.folder import PRODUCT, RunKey
+from nas1d.bench.results.journal import Journal, read_heartbeat
+from nas1d.bench.results.reading import Results
+from nas1d.bench.results.recorder import JournalRows
+from nas1d.bench.results.tables import Table
+
+_SAMPLES_KEPT = 3_000
+
+
+class OpenRun:
+    """A run that has begun and not ended for good. Its journal is ahead of the tables."""
+
+    def __init__(self, results: Results, key: RunKey) -> None:
+        self.key, self._folder = key, results.folder.run(key.run_id)
+        self.journal = Journal(self._folder.journal)
+        metric = results.datasets[key.dataset]["metric"]
+        self._rows = JournalRows(key.run_id, self.journal, partial(results.blueprint, key.dataset), metric)
+        self._tables = {name: Table(results.folder, name) for name in ("trials", "epochs", "telemetry")}
+        self._trials = self._tables["trials"].frame([])
+        self._samples: deque[dict[str, Any]] = deque(maxlen=_SAMPLES_KEPT)
+        self.running, self.elapsed_s = False, 0.0
+
+    def refresh(self) -> None:
+        self.running = is_locked(self._folder.lock)
+        self.journal.refresh()
+        self.elapsed_s, samples = read_heartbeat(self._folder)
+        if samples and (not self._samples or samples[-1] != self._samples[-1]):
+            self._samples += samples
+
+    def trials(self) -> pl.DataFrame:
+        if news := [self._rows.trial_row(event) for event in self.journal.told[len(self._trials) :]]:
+            self._trials = pl.concat([self._trials, self._tables["trials"].frame(news)], rechunk=True)
+        return self._trials
+
+    def epochs(self, trial: int) -> pl.DataFrame:
+        told = (event for event in self.journal.told if event.result.trial == trial)
+        return self._tables["epochs"].frame([row for event in told for row in self._rows.epoch_rows(event)])
+
+    def recent_telemetry(self) -> pl.DataFrame:
+        """What the heartbeats have held while this reader looked."""
+        return self._tables["telemetry"].frame(list(self._samples))
+
+
+class Live:
+    def __init__(self, path: Path) -> None:
+        self.results = Results(path)
+        self.ended: dict[str, dict[str, Any]] = {}
+        self.open: dict[str, OpenRun] = {}
+        self.state: Literal["running", "interrupted", "finished"] = "running"
+        self._seen: object = None
+        self.refresh()
+
+    def refresh(self) -> None:
+        """`results` becomes a new object when the plan has changed or a run has ended."""
+        folder = self.results.folder
+        # The lock is read first: a study that ends just after would otherwise look interrupted.
+        running = is_locked(folder.lock)
+        if (seen := (folder.study.stat().st_mtime_ns, len(Table(folder, "runs").parts()))) != self._seen:
+            self.results, self._seen = Results(folder.path), seen
+            self.ended = {run["run_id"]: run for run in self.results.runs.iter_rows(named=True)}
+        begun = {path.name for path in folder.work.glob("*")}
+        waiting = [key for key in self.results.plan if key.run_id not in self.ended]
+        self.open = {
+            key.run_id: self.open.get(key.run_id) or OpenRun(self.results, key)
+            for key in waiting
+            if key.run_id in begun
+        }
+        for run in self.open.values():
+            run.refresh()
+        self.state = "running" if running else "interrupted" if waiting else "finished"
+
+    @property
+    def current(self) -> OpenRun | None:
+        return max(self.open.values(), key=lambda run: run.running, default=None)
+
+    def status(self, key: RunKey) -> str:
+        """A run's status in `runs`, or running, interrupted or waiting."""
+        if key.run_id in self.open:
+            return "running" if self.open[key.run_id].running else "interrupted"
+        return str(self.ended.get(key.run_id, {}).get("status", "waiting"))
+
+    def resume_command(self) -> str | None:
+        if not (file := self.results.folder.command).exists():
+            return None
+        command = json.loads(file.read_bytes())
+        return f"cd {shlex.quote(command['folder'])} && {shlex.join([PRODUCT, *command['arguments']])}"

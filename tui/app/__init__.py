@@ -1,0 +1,1 @@
+"""The Textual app. It only reads a results folder."""

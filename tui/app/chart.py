@@ -1,0 +1,108 @@
+"""Lines in Braille dots, with axes and a legend."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from rich.text import Text
+from textual.widget import Widget
+
+from nas1d.tui.sketch import braille
+
+_COLOURS = ("blue", "red", "green", "magenta", "cyan", "yellow")
+_MARGIN = 8
+
+
+def colour(number: int) -> str:
+    return _COLOURS[number % len(_COLOURS)]
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e5 else f"{value:.3g}"
+
+
+@dataclass(frozen=True)
+class Line:
+    label: str
+    x: NDArray[Any]  # rising
+    y: NDArray[Any]
+    style: str
+    steps: bool = False
+
+
+class Chart(Widget):
+    """Where there are several lines each carries its number, so that they differ without colour."""
+
+    def __init__(self, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._lines: Sequence[Line] = ()
+        self._across: Callable[[float], str] = figure
+        self._span: tuple[float, float] | None = None
+        self._empty = ""
+
+    def plot(
+        self,
+        title: str,
+        lines: Sequence[Line],
+        across: Callable[[float], str] = figure,
+        span: tuple[float, float] | None = None,
+        empty: str = "Nothing to draw yet.",
+    ) -> None:
+        self.border_title = Text(title)
+        self._lines, self._across, self._span, self._empty = [one for one in lines if len(one.x)], across, span, empty
+        self.refresh()
+
+    def render(self) -> Text:
+        several = len(self._lines) > 1
+        entries = (Text(f"{_mark(at)}\N{NO-BREAK SPACE}{one.label}", one.style) for at, one in enumerate(self._lines))
+        legend = list(Text("  ").join(entries).wrap(self.app.console, self.size.width)) if several else []
+        width, height = self.size.width - _MARGIN - 1, self.size.height - 1 - len(legend)
+        if not self._lines or width < 4 or height < 2:
+            return Text("Too small to draw." if self._lines else self._empty, "dim")
+        left, right = min(one.x[0] for one in self._lines), max(one.x[-1] for one in self._lines)
+        low, high = self._span or (min(one.y.min() for one in self._lines), max(one.y.max() for one in self._lines))
+        if low == high:
+            low, high = low - (abs(low) / 100 or 1), high + (abs(high) / 100 or 1)
+        cells, owners = self._draw(np.linspace(left, right, 2 * width + 1), low, high, height)
+        rows = []
+        for at, (letters, own) in enumerate(zip(cells, owners.tolist(), strict=True)):
+            tick = at in (0, height - 1) or (at == height // 2 and height > 4)
+            label = f"{high - (high - low) * at / (height - 1):.4g}"[:_MARGIN] if tick else ""
+            rows.append(row := Text.assemble((f"{label:>{_MARGIN}}{'┤' if tick else '│'}", "dim")))
+            for owner, same in groupby(zip(own, letters, strict=True), lambda cell: cell[0]):
+                row.append("".join(letter for _, letter in same), self._lines[owner].style)
+        first, last = self._across(left), self._across(right)
+        axis = Text(f"{'':{_MARGIN}}└{first}{last:>{max(0, width - len(first))}}", "dim")
+        return Text("\n", no_wrap=True).join([*rows, axis, *legend])
+
+    def _draw(self, edges: NDArray[Any], low: float, high: float, height: int) -> tuple[list[list[str]], NDArray[Any]]:
+        """Each cell's letter, and the number of the line that gives it its colour."""
+        width, heights = len(edges) // 2, np.arange(4 * height)[:, None]
+        dots, owners, marks = np.zeros((4 * height, 2 * width), bool), np.zeros((height, width), int), {}
+        for number, line in enumerate(self._lines):
+            held = line.y[np.maximum(np.searchsorted(line.x, edges, "right") - 1, 0)]
+            y = held if line.steps else np.interp(edges, line.x, line.y)
+            levels = np.rint((high - np.clip(y, low, high)) / (high - low) * (4 * height - 1)).astype(int)
+            within = (edges[1:] >= line.x[0]) & (edges[:-1] <= line.x[-1])
+            own = (
+                within
+                & (np.minimum(levels[:-1], levels[1:]) <= heights)
+                & (heights <= np.maximum(levels[:-1], levels[1:]))
+            )
+            dots |= own
+            owners[own.reshape(height, 4, width, 2).any(axis=(1, 3))] = number
+            if len(self._lines) > 1:
+                # Staggered, so that lines which end together keep their numbers.
+                column = np.flatnonzero(within)[max(0, within.sum() - 1 - 4 * number)]
+                marks[levels[column + 1] // 4, column // 2] = number
+        cells = [list(row.replace("\u2800", " ")) for row in braille(dots)]
+        for (row, column), number in marks.items():
+            cells[row][column], owners[row, column] = _mark(number), number
+        return cells, owners
+
+
+def _mark(number: int) -> str:
+    return np.base_repr((number + 1) % 36, 36)

@@ -1,0 +1,135 @@
+"""The grid of runs, the clocks, and the best-so-far curves."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import ClassVar
+
+import polars as pl
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from nas1d.bench.analysis.curves import COSTS, improvements
+from nas1d.bench.analysis.findings import Findings
+from nas1d.bench.results.folder import RunKey
+from nas1d.tui.app.chart import Chart, Line, colour, figure
+from nas1d.tui.app.pane import Pane, View, Words, in_background
+from nas1d.tui.exhibits import dataset_title
+from nas1d.tui.progress import Forecast, run_state
+from nas1d.tui.text import clock, counted
+
+_MARKS = {
+    "completed": ("●", "green"),
+    "stopped_at_budget": ("◐", "green"),
+    "killed_at_limit": ("!", "bold red"),
+    "failed": ("✗", "bold red"),
+    "running": ("▶", "bold blue"),
+    "interrupted": ("‖", "bold magenta"),
+    "waiting": ("·", "dim"),
+}
+_COST_NAMES = dict(zip(COSTS, ("time", "epochs", "trials"), strict=True))
+
+
+def _bar(share: float, width: int, mark: float | None = None) -> Text:
+    done = round(width * min(share, 1))
+    cells = ["█" if at < done else "░" for at in range(width)]
+    if mark is not None:
+        cells[min(width - 1, int(width * mark))] = "┃"
+    return Text("".join(cells), "blue")
+
+
+class Overview(Pane, can_focus=True):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("x", "axis", "Axis")]
+
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        self._cost, self._told = COSTS[0], 0
+        self._curves: dict[str, dict[str, pl.DataFrame]] | None = None  # by strategy and cost
+
+    def compose(self) -> ComposeResult:
+        yield Words(id="clocks")
+        yield Words(id="grid")
+        yield Chart()
+
+    def on_resize(self) -> None:
+        self.show()
+
+    def action_axis(self) -> None:
+        self._cost = COSTS[(COSTS.index(self._cost) + 1) % len(COSTS)]
+        self._plot()
+
+    def show(self) -> None:
+        live = self.view.live
+        self.query_one("#clocks", Words).say(Text("\n").join(self._clocks()))
+        self.query_one("#grid", Words).say(self._grid())
+        if self.has_changed(live.results, self.view.dataset):
+            self._findings = Findings(live.results, self.view.dataset, memo=self.view.memo)
+            in_background(self, partial(self._work_out, self._findings), self._take)
+            self._plot()
+        elif live.current and len(live.current.journal.told) != self._told:
+            self._plot()
+
+    def _clocks(self) -> Iterator[Text]:
+        live, width = self.view.live, max(12, self.size.width // 5)
+        plan, settings, run = live.results.plan, live.results.study["settings"], live.current
+        forecast = Forecast(plan, live.ended.values(), settings)
+        left = forecast.time_left(run.key, run.journal, run.elapsed_s) if run else forecast.time_left()
+        if live.state == "finished":
+            left = f"took {clock(sum(ended['wall_s'] for ended in live.ended.values()))}"
+        ended = f"{len(live.ended)} of {counted(len(plan), 'run')} ended"
+        yield Text.assemble(("Study ", "bold"), _bar(len(live.ended) / len(plan), width), f" {ended}, {left}")
+        if run:
+            budget, limit = settings["budget"], settings["limit"]
+            times = f" {clock(run.elapsed_s)} of budget {clock(budget)} (┃), limit {clock(limit)}"
+            yield Text.assemble(("Run   ", "bold"), _bar(run.elapsed_s / limit, width, budget / limit), times)
+            state = run_state(run.journal, live.results.datasets[run.key.dataset]["metric"], settings["trials"])
+            yield Text(f"      {run.key.run_id}: {state}")
+
+    def _grid(self) -> Text:
+        live, lines, seen = self.view.live, [], set()
+        repeats = live.results.repeats
+        margin = max(map(len, repeats))
+        gap = " " * (margin + 2 * max(repeats.values()) + 2 < self.size.width)
+        for number, (strategy, count) in enumerate(repeats.items()):
+            statuses = [live.status(RunKey(self.view.dataset, strategy, repeat)) for repeat in range(count)]
+            marks = Text(gap).join(Text(*_MARKS[status]) for status in statuses)
+            lines.append(Text.assemble((f"{strategy:{margin}}  ", colour(number)), marks))
+            seen.update(statuses)
+        key = (
+            Text.assemble(mark, (f" {status.replace('_', ' ')}", "dim"))
+            for status, mark in _MARKS.items()
+            if status in seen
+        )
+        return Text("\n").join([*lines, Text("  ").join(key)])
+
+    def _work_out(self, findings: Findings) -> Iterator[dict[str, dict[str, pl.DataFrame]] | None]:
+        curves = {}
+        for strategy in findings.strategies:
+            for run_id in findings.run_ids(strategy):
+                with self.view.analysing:
+                    findings.improvements(run_id)
+                yield None
+            curves[strategy] = {cost: findings.curve(strategy, cost) for cost in COSTS}
+        yield curves
+
+    def _take(self, curves: dict[str, dict[str, pl.DataFrame]]) -> None:
+        self._curves = curves
+        self._plot()
+
+    def _plot(self) -> None:
+        findings, run, cost = self._findings, self.view.live.current, self._cost
+        numbers = {strategy: number for number, strategy in enumerate(findings.results.repeats)}
+        lines = [
+            Line(name, own[cost][cost].to_numpy(), own[cost]["median"].to_numpy(), colour(numbers[name]), steps=True)
+            for name, own in (self._curves or {}).items()
+        ]
+        self._told = len(run.journal.told) if run else 0
+        if run and run.key.dataset == findings.name:
+            steps = improvements(run.trials(), findings.metric)
+            lines.append(Line("this run", steps[cost].to_numpy(), steps["best"].to_numpy(), "bold", steps=True))
+        self.query_one(Chart).plot(
+            f"{dataset_title(findings)}: best validation {findings.metric} by {_COST_NAMES[cost]}, median run",
+            lines,
+            clock if cost == "elapsed_s" else figure,
+            empty="Reading the trials…" if self._curves is None else "No network has a score yet.",
+        )

@@ -1,0 +1,79 @@
+"""The CPU, the RAM and each GPU, over one run."""
+
+from collections.abc import Iterator
+
+import polars as pl
+from textual.app import ComposeResult
+from textual.containers import Grid
+
+from nas1d.bench.analysis.resources import Usage
+from nas1d.tui.app.chart import Chart, Line, colour, figure
+from nas1d.tui.app.pane import Pane, View, Words, in_background
+from nas1d.tui.devices import CPU, NO_GPU, device_names, measures
+from nas1d.tui.text import clock
+
+
+class Resources(Pane):
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        self._stored = pl.DataFrame()  # from the table, which is minutes behind the heartbeats
+        self._drawn: object = None
+
+    def compose(self) -> ComposeResult:
+        yield Words(classes="heading")
+        yield Charts()
+
+    def show(self) -> None:
+        live = self.view.live
+        run_id, results = live.current.key.run_id if live.current else self.view.shown_run, live.results
+
+        def read() -> Iterator[pl.DataFrame]:
+            yield Usage.of(results.of_run("telemetry", run_id or "", fresh=True)).curves
+
+        if self.has_changed(run_id, run_id in live.ended):
+            self._run_id, self._stored = run_id, pl.DataFrame()
+            in_background(self, read, self._take)
+        self._draw()
+
+    def _take(self, curves: pl.DataFrame) -> None:
+        self._stored = curves
+        self._draw()
+
+    def _draw(self) -> None:
+        live = self.view.live
+        run = live.open.get(self._run_id or "")
+        recent = run.recent_telemetry() if run else pl.DataFrame()
+        state = (self._run_id, len(self._stored), recent.tail(1).rows(), bool(run and run.running))
+        if state == self._drawn:
+            return
+        self._drawn = state
+        samples = pl.concat([self._stored, recent], how="diagonal_relaxed")
+        if samples.is_empty():
+            self.query_one(Words).say("There are no samples yet.")
+            return
+        devices = device_names(live.results.study, {CPU, *samples["device"].unique()})
+        when = "now" if run and run.running else "at its end"
+        self.query_one(Words).say(f"{self._run_id}. {NO_GPU * (len(devices) == 1)}")
+        charts = iter(self.query_one(Charts).at_least(2 * len(devices)))
+        for number, (device, name) in enumerate(devices.items()):
+            own = samples.filter(device=device).sort("elapsed_s")
+            power = own["power_w"][-1] if "power_w" in own and len(own) else None
+            for column, (title, unit) in measures(device, name).items():
+                x, y = own.select("elapsed_s", pl.col(column) / unit).drop_nulls().to_numpy().T
+                is_load = column == "utilization"
+                reading = f": {figure(y[-1])} {when}" if len(y) else ""
+                next(charts).plot(
+                    title + reading + (f", {power:.0f} W" if power and is_load else ""),
+                    [Line(title, x, y, colour(number))],
+                    clock,
+                    (0, 100 if is_load else 1.1 * y.max(initial=0.01)),
+                    empty="The device does not tell.",
+                )
+
+
+class Charts(Grid, can_focus=True):
+    def at_least(self, count: int) -> list[Chart]:
+        charts = list(self.query(Chart))
+        if more := [Chart() for _ in range(count - len(charts))]:
+            self.mount(*more)
+        return [*charts, *more]

@@ -1,0 +1,111 @@
+"""The conclusion, the box plots and the tables."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import ScrollableContainer
+
+from nas1d.bench.analysis.findings import Findings, study_findings
+from nas1d.bench.analysis.summary import SCORE_COLUMNS
+from nas1d.bench.results.reading import Results
+from nas1d.tui.app.chart import colour
+from nas1d.tui.app.pane import Pane, View, Words, in_background
+from nas1d.tui.conclusion import best_model_line, conclusion
+from nas1d.tui.exhibits import Exhibit, rank_exhibit, run_exhibits, trial_exhibits
+from nas1d.tui.outcome import describe_outcome
+from nas1d.tui.summary import NOTHING_ENDED
+from nas1d.tui.text import clock, printable, score, table
+
+# Some text, and its class in the stylesheet.
+Part = tuple[str | Text, str]
+_WIDEST_BOXES = 90
+
+
+def box_plots(findings: Findings, column: str, width: int) -> Text:
+    """The least, the quartiles, the median and the most of each strategy's runs."""
+    runs, margin = findings.runs.drop_nulls(column), max(map(len, findings.strategies))
+    low, high, width = min(runs[column]), max(runs[column]), max(20, min(width, _WIDEST_BOXES) - margin - 2)
+    lines = []
+    for (name,), own in runs.group_by("strategy", maintain_order=True):
+        marks = np.quantile(own[column].to_numpy(), [0, 0.25, 0.5, 0.75, 1])
+        least, lower, median, upper, most = np.rint((marks - low) / (high - low or 1) * (width - 1)).astype(int)
+        cells = np.full(width, " ")
+        cells[least : most + 1], cells[least], cells[most] = "─", "├", "┤"
+        cells[lower : upper + 1], cells[median] = "▒", "█"
+        lines.append(
+            Text(f"{name:{margin}}  {''.join(cells)}", colour(list(findings.results.repeats).index(str(name))))
+        )
+    first, last = map(clock if column == "wall_s" else score, (low, high))
+    return Text("\n").join([*lines, Text(f"{'':{margin}}  {first}{last:>{width - len(first)}}", "dim")])
+
+
+class ResultsPane(Pane):
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        self.worked_out: list[Findings] | None = None  # once it shows all of them
+        self._shown = 0
+
+    def compose(self) -> ComposeResult:
+        yield ScrollableContainer(Words("Working out the statistics…", id="waiting"))
+
+    def show(self) -> None:
+        if self.has_changed(results := self.view.live.results, width := self.app.size.width - 4):
+            self._shown, self.worked_out = 0, None
+            in_background(self, partial(self._parts, results, width), self._take)
+
+    def _take(self, part: Part | list[Findings]) -> None:
+        """Parts take the places of the earlier ones, so that the view does not jump when a run ends."""
+        *shown, waiting = self.query(Words)
+        waiting.display = not isinstance(part, list)
+        if isinstance(part, list):
+            self.worked_out = part
+            for stale in shown[self._shown :]:
+                stale.remove()
+            return
+        if self._shown == len(shown):
+            shown.append(Words())
+            self.query_one(ScrollableContainer).mount(shown[-1], before=waiting)
+        shown[self._shown].set_classes(part[1]).say(part[0])
+        self._shown += 1
+
+    def _parts(self, results: Results, width: int) -> Iterator[Part | list[Findings] | None]:
+        every = study_findings(results, memo=self.view.memo)
+        if not every:
+            yield NOTHING_ENDED, ""
+        for findings in every:
+            yield from [(describe_outcome(findings), "")] if results.folder.of_search else self._study(findings, width)
+        if ranked := rank_exhibit(every):
+            yield from _exhibit(ranked)
+        yield every
+
+    def _study(self, findings: Findings, width: int) -> Iterator[Part | None]:
+        verdict, *limits = conclusion(findings)
+        yield verdict, "verdict"
+        part = findings.compared_on
+        for title, column in ((f"{part} {findings.metric}".capitalize(), SCORE_COLUMNS[part]), ("Run time", "wall_s")):
+            if findings.runs[column].count() > 1:
+                yield f"{title}: least, quartiles, median and most", "heading"
+                yield box_plots(findings, column, width), "table"
+        yield "\n".join([*limits, best_model_line(findings)]), "limits"
+        for exhibit in run_exhibits(findings):
+            yield from _exhibit(exhibit)
+        # A run at a time, so that leaving need not wait for all of them.
+        for run_id in findings.runs["run_id"]:
+            with self.view.analysing:
+                findings.improvements(run_id)
+                findings.energy_kwh(run_id)
+            yield None
+        for exhibit in trial_exhibits(findings):
+            yield from _exhibit(exhibit)
+
+
+def _exhibit(exhibit: Exhibit) -> Iterator[Part]:
+    yield exhibit.title, "heading"
+    if len(exhibit.rows) > 1:
+        text = Text(printable(table(exhibit.rows, exhibit.labels)))
+        text.stylize("underline", 0, text.plain.index("\n"))
+        yield text, "table"
+    yield exhibit.note, "note"

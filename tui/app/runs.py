@@ -1,0 +1,46 @@
+"""Every planned run, as a table."""
+
+import polars as pl
+from textual.app import ComposeResult
+
+from nas1d.tui.app.pane import Pane
+from nas1d.tui.app.rows import Column, Rows
+from nas1d.tui.text import clock, compact, score
+
+STATUS = Column("status", "status", lambda status: status.replace("_", " "))
+_COLUMNS = [
+    Column("dataset", "data"),
+    Column("strategy", "strategy"),
+    Column("repeat", "repeat"),
+    STATUS,
+    Column("val_score", "validation", score),
+    Column("test_score", "test", score),
+    Column("wall_s", "time", clock),
+    Column("trials", "trials", compact),
+    Column("failed_trials", "failed", compact),
+    Column("epochs", "epochs", compact),
+    Column("parameters", "parameters", compact),
+    Column("train_score", "train", score),
+    Column("verdict", "verdict"),
+    Column("reason", "reason"),
+]
+
+
+class Runs(Pane):
+    def compose(self) -> ComposeResult:
+        one_dataset = len(self.view.live.results.datasets) == 1
+        yield Rows(_COLUMNS[one_dataset:], key="run_id")
+
+    def show(self) -> None:
+        live = self.view.live
+        going = {
+            run_id: {"wall_s": run.elapsed_s, "trials": len(run.journal.told), "status": live.status(run.key)}
+            for run_id, run in live.open.items()
+        }
+        if self.has_changed(live.results, going):
+            rows = [
+                live.ended.get(key.run_id)
+                or {"run_id": key.run_id, **vars(key), "status": "waiting"} | going.get(key.run_id, {})
+                for key in live.results.plan
+            ]
+            self.query_one(Rows).fill(pl.DataFrame(rows, live.results.runs.schema))

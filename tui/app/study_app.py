@@ -1,0 +1,133 @@
+"""The app: a headline, five tabs and the keys."""
+
+import asyncio
+import signal
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.widget import Widget
+from textual.widgets import Footer, TabbedContent, TabPane
+
+from nas1d.bench.results.live import Live
+from nas1d.tui.app.dialogs import Choice, Help, Leaving
+from nas1d.tui.app.overview import Overview
+from nas1d.tui.app.pane import Pane, View, Words
+from nas1d.tui.app.resources import Resources
+from nas1d.tui.app.results import ResultsPane
+from nas1d.tui.app.rows import Rows
+from nas1d.tui.app.runs import Runs
+from nas1d.tui.app.trials import Trials
+from nas1d.tui.progress import interruption
+from nas1d.tui.text import one_line, titled
+
+_TICK_SECONDS = 1.0
+_PANES = {"overview": Overview, "runs": Runs, "trials": Trials, "resources": Resources, "results": ResultsPane}
+
+
+class StudyApp(App[Choice | int]):
+    """Ends with the user's choice for a running study, the number of a signal, or None."""
+
+    CSS_PATH = "study_app.tcss"
+    ENABLE_COMMAND_PALETTE = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *(Binding(str(number), f"tab('{name}')", show=False) for number, name in enumerate(_PANES, 1)),
+        Binding("f", "follow", "Follow"),
+        Binding("d", "dataset", "Data set"),
+        Binding("t", "toggle_dark", "Theme"),
+        Binding("question_mark", "help", "Help"),
+        Binding("q,ctrl+c", "quit", "Leave"),
+    ]
+
+    def __init__(self, live: Live, going_on: str | None = None) -> None:
+        """A command that owns the study says in `going_on` what happens if the user leaves it running."""
+        super().__init__()
+        self.animation_level = "none"
+        self.view = View(live, live.current.key.dataset if live.current else next(iter(live.results.datasets)))
+        self._going_on, self._state = going_on, live.state
+        self._follows_dataset = True
+        self._headline, self._trouble = Words(id="headline"), Words(classes="trouble")
+        self._tabs = TabbedContent(initial="results" if live.state == "finished" else "overview")
+        self.results = ResultsPane(self.view)
+        self._panes: dict[str, Pane] = {name: kind(self.view) for name, kind in _PANES.items()} | {
+            "results": self.results
+        }
+
+    def compose(self) -> ComposeResult:
+        yield self._headline
+        yield self._trouble
+        with self._tabs:
+            for number, (name, pane) in enumerate(self._panes.items(), 1):
+                yield TabPane(f"{number} {name.capitalize()}", pane, id=name)
+        yield Footer()
+
+    def on_mount(self) -> None:
+        self.set_interval(_TICK_SECONDS, self.look_again)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if not self.is_headless and signal.getsignal(number) != signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(number, self.exit, number)
+        self._show()
+
+    def look_again(self) -> None:
+        live = self.view.live
+        live.refresh()
+        if live.current and self._follows_dataset:
+            self.view.dataset = live.current.key.dataset
+        if self._state != live.state == "finished":
+            self.action_tab("results")
+        self._state = live.state
+        self._show()
+
+    def _show(self) -> None:
+        live = self.view.live
+        data = ", ".join(titled(name, about["synthetic"]) for name, about in live.results.datasets.items())
+        self._headline.say(
+            Text.assemble(
+                (f" {live.state.upper()} ", "bold reverse"), f" {data} · ", one_line(str(live.results.folder.path))
+            )
+        )
+        self._trouble.say(interruption(live) if live.state == "interrupted" else "")
+        self._panes[self._tabs.active or "overview"].show()
+
+    def on_tabbed_content_tab_activated(self) -> None:
+        pane = self._panes[self._tabs.active]
+        pane.show()
+        next(widget for widget in pane.walk_children(Widget, with_self=True) if widget.can_focus).focus()
+        self.refresh_bindings()
+
+    def on_rows_opened(self, event: Rows.Opened) -> None:
+        self.view.run_id = event.row["run_id"]
+        self.action_tab("trials")
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "dataset":
+            return len(self.view.live.results.datasets) > 1 and self._tabs.active == "overview"
+        if action == "follow":
+            return bool(self.view.run_id) and self._tabs.active == "trials"
+        return True
+
+    def action_tab(self, name: str) -> None:
+        # A widget with the focus would bring its own tab back.
+        self.screen_stack[0].set_focus(None)
+        self._tabs.active = name
+        self.on_tabbed_content_tab_activated()
+
+    def action_follow(self) -> None:
+        self.view.run_id = None
+        self.on_tabbed_content_tab_activated()
+
+    def action_dataset(self) -> None:
+        names, self._follows_dataset = list(self.view.live.results.datasets), False
+        self.view.dataset = names[(names.index(self.view.dataset) + 1) % len(names)]
+        self._show()
+
+    def action_help(self) -> None:
+        self.push_screen(Help())
+
+    async def action_quit(self) -> None:
+        self.view.live.refresh()
+        if not self._going_on or self.view.live.state != "running":
+            self.exit()
+        elif not isinstance(self.screen, Leaving):
+            self.push_screen(Leaving(self._going_on), lambda choice: self.exit(choice) if choice else None)

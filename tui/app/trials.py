@@ -1,0 +1,63 @@
+"""One run's trials, as a table."""
+
+from collections.abc import Iterator
+
+import polars as pl
+from textual.app import ComposeResult
+
+from nas1d.bench.results.folder import RunKey
+from nas1d.tui.app.pane import Pane, Words, in_background
+from nas1d.tui.app.rows import Column, Rows
+from nas1d.tui.app.runs import STATUS
+from nas1d.tui.app.trial import TrialScreen
+from nas1d.tui.text import clock, compact, counted, score
+
+_COLUMNS = [
+    Column("trial", "trial"),
+    STATUS,
+    Column("val_score", "validation", score),
+    Column("epochs", "epochs"),
+    Column("parameters", "parameters", compact),
+    Column("train_s", "seconds", compact),
+    Column("elapsed_s", "ended", clock),
+    Column("parent", "parent"),
+    Column("fold", "fold", lambda fold: {None: "-", -1: "refit"}.get(fold, str(fold))),
+    Column("macs", "multiply-adds", compact),
+    Column("val_loss", "loss", score),
+    Column("error", "error"),
+]
+
+
+class Trials(Pane):
+    def compose(self) -> ComposeResult:
+        yield Words(classes="heading")
+        yield Rows(_COLUMNS, key="trial")
+
+    def show(self) -> None:
+        live, run_id = self.view.live, self.view.shown_run
+        run, results = live.open.get(run_id or ""), live.results
+        if not self.has_changed(run_id, run and (len(run.journal.told), run.running), run_id in live.ended):
+            return
+        key = next((key for key in results.plan if key.run_id == run_id), None)
+        if key is None:
+            self.query_one(Words).say("No run has begun.")
+        elif run:
+            self._fill(key, run.trials())
+        else:
+
+            def read() -> Iterator[pl.DataFrame]:
+                yield results.of_run("trials", key.run_id)
+
+            in_background(self, read, lambda trials: self._fill(key, trials))
+
+    def _fill(self, key: RunKey, trials: pl.DataFrame) -> None:
+        self._key, live = key, self.view.live
+        reason = f" ({live.ended[key.run_id]['reason']})" if key.run_id in live.ended else ""
+        self.query_one(Words).say(
+            f"{key.run_id}: {counted(len(trials), 'trial')}, {STATUS.show(live.status(key))}{reason}"
+        )
+        self.query_one(Rows).fill(trials.sort("trial"))
+
+    def on_rows_opened(self, event: Rows.Opened) -> None:
+        event.stop()
+        self.app.push_screen(TrialScreen(self.view.live, self._key, event.row))

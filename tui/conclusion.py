@@ -1,0 +1,128 @@
+"""What a study shows, in sentences that are no stronger than the evidence."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from nas1d.bench.analysis.comparison import ALPHA, LEAST_PAIRED_RUNS, repeats_needed
+from nas1d.bench.analysis.findings import Findings
+from nas1d.bench.analysis.intervals import FEW_UNITS
+from nas1d.bench.analysis.summary import baseline
+from nas1d.bench.metrics import sign
+from nas1d.tui.exhibits import dataset_title
+from nas1d.tui.text import clock, compact, counted, score, spoken
+
+_NOT_ADAPTIVE = ("random", "published")
+_UNEQUAL_TIME = 1.25
+_TROUBLES_NAMED = 5
+
+
+def conclusion(findings: Findings) -> list[str]:
+    """The verdict, and then what limits it, a paragraph each."""
+    parts = (_verdict, _reach, _fairness, _troubles)
+    return [text for part in parts if (text := " ".join(part(findings)))]
+
+
+def _verdict(findings: Findings) -> Iterator[str]:
+    name, ranking = dataset_title(findings), findings.ranking
+    if ranking.is_empty():
+        yield f"No run on {name} has a {findings.compared_on} score, so nothing can be compared."
+        return
+    leader, mean = ranking["strategy"][0], ranking["mean"][0]
+    figure = f"mean {findings.compared_on} {findings.metric}"
+    if len(ranking) == 1:
+        yield f"On {name} only {leader} has scores, so nothing is compared. Its {figure} is {score(mean)}."
+    else:
+        pairs = findings.pairs.filter(strategy=leader)
+        beaten, level = (pairs.filter(separated=is_so)["against"].to_list() for is_so in (True, False))
+        best = f"{'shares' if pairs['lead'][0] < 1e-12 else 'has'} the best {figure}, {score(mean)}"
+        if beaten:
+            rest = f", but is not separated from {spoken(level)}" if level else ""
+            yield f"On {name}, {leader} {best}. It leads {spoken(beaten)} by more than chance{rest}."
+        else:
+            yield f"On {name}, {leader} {best}, but is not separated from {spoken(level)}."
+        yield from _why_not(findings, pairs.filter(separated=False))
+    constant = findings.baseline[findings.compared_on]
+    if constant is not None and sign(findings.metric) * (mean - constant) <= 1e-12:
+        yield f"That is no better than the {baseline(findings.metric)[0]}, {score(constant)}."
+
+
+def _why_not(findings: Findings, level: pl.DataFrame) -> Iterator[str]:
+    if level.is_empty():
+        return
+    needed = LEAST_PAIRED_RUNS if findings.has_many_splits else repeats_needed(len(findings.pairs))
+    fewest = min(len(findings.run_ids(name)) for name in (level["strategy"][0], *level["against"]))
+    if findings.compared_on != "test":
+        yield "No test rows were kept, and the searches chose by validation scores, so no lead can be shown."
+    elif fewest < needed:
+        yield f"There are too few repeats to tell: {fewest}, where the test needs {needed} or more of each strategy."
+    elif findings.tested and len(steady := level.filter(pl.col("p_holm") < ALPHA, pl.col("probability") > 0.5)):
+        yield (
+            f"Its lead over {spoken(steady['against'].to_list())} holds from seed to seed, "
+            f"but not when the test {findings.tested.unit}s are resampled."
+        )
+
+
+def _reach(findings: Findings) -> Iterator[str]:
+    if len(findings.runs) < findings.planned:
+        yield f"This is a part of the study: {len(findings.runs)} of {counted(findings.planned, 'run')} have ended."
+    if findings.has_many_splits:
+        yield "Each repeat had its own split, shared by the strategies."
+    elif tested := findings.tested:
+        alone = ", so this holds for this split alone" * (tested.count < FEW_UNITS)
+        yield f"All scores are on one test part of {counted(tested.count, tested.unit)}{alone}."
+    if findings.dataset["split_by"] == "row" and findings.dataset["groups"]:
+        yield "Split by row: one subject's rows lie in several parts, so these scores may not hold for new subjects."
+
+
+def _fairness(findings: Findings) -> Iterator[str]:
+    if len(findings.strategies) < 2:
+        return
+    settings, costs = findings.settings, findings.costs
+    limits = [
+        *([counted(settings["trials"], "trial")] if settings["trials"] else []),
+        *([f"{counted(settings['total_epochs'], 'epoch')} in all"] if settings["total_epochs"] else []),
+        f"{counted(settings['epochs'], 'epoch')} a trial",
+        f"{clock(settings['budget'])} a run",
+    ]
+    yield f"Held equal: the {settings['space']} space, the split, the training loop, and at most {spoken(limits)}."
+    spent = costs.select("strategy", "mean", "epochs").rows()
+    yield f"A run spent on average: {'; '.join(f'{name} {clock(s)} and {compact(n)} epochs' for name, s, n in spent)}."
+    if max(costs["mean"]) > _UNEQUAL_TIME * min(costs["mean"]):
+        yield "So this is not a comparison at equal time."
+    kinds = {entry["label"]: entry["name"] for entry in findings.results.study["strategies"]}
+    for name, never, runs in costs.select("strategy", "never_adaptive", "runs").rows():
+        if never and kinds[name] not in _NOT_ADAPTIVE:
+            yield f"In {never} of {counted(runs, 'run')}, {name} never left its random start."
+
+
+def _troubles(findings: Findings) -> Iterator[str]:
+    runs = findings.runs
+    if runs.select("hardware", "trainers", "precision").n_unique() > 1:
+        yield "The runs used different hardware, precisions or numbers of trainers, so their times do not compare."
+    if late := int((runs["wall_s"] > findings.settings["budget"]).sum()):
+        yield f"{counted(late, 'run')} took longer than the budget."
+    troubled = runs.filter(pl.col("status").is_in(["failed", "killed_at_limit"]))
+    for run in troubled.head(_TROUBLES_NAMED).iter_rows(named=True):
+        counts = "it left no model" if run["best_trial"] is None else "its best model so far is counted"
+        yield f"{run['run_id']}: {run['status'].replace('_', ' ')} ({run['reason']}); {counts}."
+    if len(troubled) > _TROUBLES_NAMED:
+        yield f"{len(troubled) - _TROUBLES_NAMED} more failed or were killed; the runs table has each."
+    if runs["best_trial"].has_nulls() and len(findings.pairs):
+        test = "and of the paired test" if findings.has_many_splits else "and ranks last in the rank test"
+        yield f"A run with no model is left out of the means, {test}."
+
+
+def best_model_line(findings: Findings, place: str | None = None) -> str:
+    """`place` stands for the model's path."""
+    if (best := findings.best_run) is None:
+        return "No run left a model."
+    about = (
+        f"(test {score(best['test_score'])}), {counted(best['parameters'], 'parameter')}, "
+        f"in {place or findings.results.folder.model(best['run_id'])}"
+    )
+    if best["val_score"] is None:
+        return f"No model has a validation score to choose by. The first {about}"
+    refitted = findings.runs["best_trial"].count() - findings.runs["val_score"].count()
+    without = f" (without {counted(refitted, 'model')} refitted on those rows)" * bool(refitted)
+    return f"Best model by validation score{without}: {score(best['val_score'])} {about}"
