@@ -11,10 +11,10 @@ from pathlib import Path
 import psutil
 import pynvml
 
+from nas1d.bench.results.journal import CPU
 from nas1d.harness.errors import HaltError
 from nas1d.strategies.errors import InputError
 
-CPU = "cpu"
 _CGROUP = Path("/sys/fs/cgroup")
 USUAL_MEMORY_CAP = 4 * 2**30
 

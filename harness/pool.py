@@ -10,7 +10,8 @@ from multiprocessing.connection import wait
 
 import psutil
 
-from nas1d.harness.devices import CPU, Seat, oom_kills
+from nas1d.bench.results.journal import CPU
+from nas1d.harness.devices import Seat, oom_kills
 from nas1d.harness.errors import HaltError
 from nas1d.harness.forks import Child, Template, describe_exit
 from nas1d.harness.messages import Alive, Ready, Stop

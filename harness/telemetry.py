@@ -8,7 +8,8 @@ from typing import Any
 import psutil
 import pynvml
 
-from nas1d.harness.devices import CPU, Machine
+from nas1d.bench.results.journal import CPU
+from nas1d.harness.devices import Machine
 
 
 def sample_seconds(age_s: float) -> float:

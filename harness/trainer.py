@@ -12,11 +12,12 @@ import numpy as np
 
 from nas1d.bench.data.search_rows import SearchRows
 from nas1d.bench.results.files import written_whole
+from nas1d.bench.results.journal import CPU
 from nas1d.bench.training.backend import backend
 from nas1d.bench.training.checkpoint import Checkpoint
 from nas1d.bench.training.learner import FoldData, Learner, initial_state
 from nas1d.bench.training.loop import Rules, train_trial
-from nas1d.harness.devices import CPU, Seat
+from nas1d.harness.devices import Seat
 from nas1d.harness.errors import HaltError
 from nas1d.harness.job import Job
 from nas1d.harness.messages import Alive, Ready

@@ -1,11 +1,15 @@
 """`frugal`'s plans, without training."""
 
+import random
+
 import numpy as np
 import pytest
 
 from nas1d.strategies import ALL_ROWS, contract
+from nas1d.strategies.costs import Costs
 from nas1d.strategies.frugal import Frugal
 from nas1d.strategies.frugal.candidates import Judge
+from nas1d.strategies.protocol import Epoch, Result
 from nas1d.strategies.search import Search
 from nas1d.strategies.simulation import Simulation, simulated_context
 from nas1d.strategies.spaces.modern import MODERN
@@ -28,9 +32,17 @@ def test_with_many_rows_it_tries_briefly_cheapest_first_and_continues_a_few():
     macs = [search.context.blueprint(trial.config).macs for trial in trained[:5]]
     assert macs[0] == min(macs)
     assert [trial.adaptive for trial in trained[:6]] == [False] * 5 + [True]
-    continued = [trial for trial in trained if trial.parent is not None]
+    continued = [one for one in trained if one.parent is not None and search.trials[one.parent].parent is None]
     assert 0 < len(continued) <= 4 < continued[0].number
     assert all(trial.epochs >= 5 * search.trials[trial.parent].epochs for trial in continued)
+
+
+def test_compiling_is_not_taken_for_the_cost_of_an_epoch():
+    context, costs = simulated_context(0, None), Costs()
+    blueprint = context.blueprint(context.draw(random.Random(0)))
+    result = Result(0, "completed", curve=(Epoch(1, 1.0, 1.0, 0.5, 5.0),), seconds=5.0, compile_seconds=3.0)
+    costs.learn(blueprint, 1000, result)
+    assert (costs.epoch(blueprint, 1000), costs.set_up) == pytest.approx((2, 3))
 
 
 def test_with_few_rows_it_ends_on_refits_of_networks_that_saw_every_fold():

@@ -91,9 +91,13 @@ def _fairness(findings: Findings) -> Iterator[str]:
     if max(costs["mean"]) > _UNEQUAL_TIME * min(costs["mean"]):
         yield "So this is not a comparison at equal time."
     kinds = {entry["label"]: entry["name"] for entry in findings.results.study["strategies"]}
-    for name, never, runs in costs.select("strategy", "never_adaptive", "runs").rows():
-        if never and kinds[name] not in _NOT_ADAPTIVE:
-            yield f"In {never} of {counted(runs, 'run')}, {name} never left its random start."
+    blind = [
+        f"{name} in {never} of {counted(runs, 'run')}"
+        for name, never, runs in costs.select("strategy", "never_adaptive", "runs").rows()
+        if never and kinds[name] not in _NOT_ADAPTIVE
+    ]
+    if blind:
+        yield f"Never left the random start: {spoken(blind)}."
 
 
 def _troubles(findings: Findings) -> Iterator[str]:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-CPU = "cpu"
+from nas1d.bench.results.journal import CPU
+
 NO_GPU = "No GPU was used: this ran on the CPU."
 GIB = 2**30
 

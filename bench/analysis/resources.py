@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from nas1d.bench.results.journal import CPU
+
 _POINTS = 120
 _JOULES_IN_KWH = 3.6e6
 
@@ -14,7 +16,7 @@ _JOULES_IN_KWH = 3.6e6
 class Usage:
     """One run's telemetry, made small."""
 
-    curves: pl.DataFrame  # device, elapsed_s, utilization and memory_bytes, averaged over even stretches
+    curves: pl.DataFrame  # device, elapsed_s, utilization, memory_bytes and power_w, averaged over even stretches
     energy_kwh: float | None  # of its GPUs; None unless each of them told its power
 
     @classmethod
@@ -22,11 +24,11 @@ class Usage:
         samples, time = telemetry.sort("elapsed_s"), pl.col("elapsed_s")
         curves = (
             samples.group_by("device", stretch=(_POINTS * time / time.max()).ceil())
-            .agg(pl.col("elapsed_s", "utilization", "memory_bytes").mean())
+            .agg(pl.col("elapsed_s", "utilization", "memory_bytes", "power_w").mean())
             .drop("stretch")
             .sort("device", "elapsed_s")
         )
-        cards = samples.filter(pl.col("device") != "cpu")
+        cards = samples.filter(pl.col("device") != CPU)
         # Each reading stands for the time since the one before.
         joules = (
             cards.drop_nulls("power_w")

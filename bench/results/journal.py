@@ -13,6 +13,7 @@ from nas1d.strategies.errors import InputError
 from nas1d.strategies.protocol import Epoch, Result
 from nas1d.strategies.search import Trial
 
+CPU = "cpu"  # as a device, where a GPU has its UUID
 RunStatus = Literal["completed", "stopped_at_budget", "killed_at_limit", "failed"]
 
 

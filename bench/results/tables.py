@@ -58,10 +58,15 @@ class Table:
         # An absolute path is one that polars cannot take for a URL.
         folder = str(self._path.absolute())
         try:
-            files = [f"{folder}/{part}.parquet" for part in parts or self.parts()]
-            return pl.read_parquet(files, glob=False, hive_partitioning=False)
+            parts = parts or tuple(self.parts())
+            return pl.read_parquet([f"{folder}/{part}.parquet" for part in parts], glob=False, hive_partitioning=False)
         except (pl.exceptions.PolarsError, OSError) as error:
-            raise InputError(f"cannot read {self._path}: {error}") from error
+            # polars does not say which file it was.
+            for part in parts if len(parts) > 1 else ():
+                self.read(part)
+            raise InputError(
+                f"cannot read {self._file(parts[0]) if len(parts) == 1 else self._path}: {error}"
+            ) from error
 
     def frame(self, rows: Rows) -> pl.DataFrame:
         """Rows that are not stored yet, as `read` would give them."""

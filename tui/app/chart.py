@@ -7,12 +7,29 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from rich.console import Console
+from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 from textual.widget import Widget
 
 from nas1d.tui.sketch import braille
 
-_COLOURS = ("blue", "red", "green", "magenta", "cyan", "yellow")
+_COLOURS = ("blue", "red", "green", "magenta", "yellow", "cyan")
+# Textual's own dark palette has the same red and magenta.
+DARK_PALETTE = TerminalTheme(
+    (18, 18, 18),
+    (224, 224, 224),
+    [
+        (26, 26, 26),
+        (255, 110, 100),
+        (110, 210, 120),
+        (235, 200, 80),
+        (90, 160, 255),
+        (215, 140, 255),
+        (80, 220, 220),
+        (224, 224, 224),
+    ],
+)
 _MARGIN = 8
 
 
@@ -56,10 +73,13 @@ class Chart(Widget):
         self.refresh()
 
     def render(self) -> Text:
+        return self.drawing(self.app.console, *self.size)
+
+    def drawing(self, console: Console, columns: int, lines: int) -> Text:
         several = len(self._lines) > 1
         entries = (Text(f"{_mark(at)}\N{NO-BREAK SPACE}{one.label}", one.style) for at, one in enumerate(self._lines))
-        legend = list(Text("  ").join(entries).wrap(self.app.console, self.size.width)) if several else []
-        width, height = self.size.width - _MARGIN - 1, self.size.height - 1 - len(legend)
+        legend = list(Text("  ").join(entries).wrap(console, columns)) if several else []
+        width, height = columns - _MARGIN - 1, lines - 1 - len(legend)
         if not self._lines or width < 4 or height < 2:
             return Text("Too small to draw." if self._lines else self._empty, "dim")
         left, right = min(one.x[0] for one in self._lines), max(one.x[-1] for one in self._lines)
@@ -68,9 +88,10 @@ class Chart(Widget):
             low, high = low - (abs(low) / 100 or 1), high + (abs(high) / 100 or 1)
         cells, owners = self._draw(np.linspace(left, right, 2 * width + 1), low, high, height)
         rows = []
-        for at, (letters, own) in enumerate(zip(cells, owners.tolist(), strict=True)):
+        levels = np.linspace(high, low, height)
+        for at, (letters, own, level) in enumerate(zip(cells, owners.tolist(), levels, strict=True)):
             tick = at in (0, height - 1) or (at == height // 2 and height > 4)
-            label = f"{high - (high - low) * at / (height - 1):.4g}"[:_MARGIN] if tick else ""
+            label = f"{level:.{4 if 0.01 <= abs(level) < 1e4 else 2}g}" if tick else ""
             rows.append(row := Text.assemble((f"{label:>{_MARGIN}}{'┤' if tick else '│'}", "dim")))
             for owner, same in groupby(zip(own, letters, strict=True), lambda cell: cell[0]):
                 row.append("".join(letter for _, letter in same), self._lines[owner].style)

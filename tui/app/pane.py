@@ -13,6 +13,7 @@ from textual.worker import get_current_worker
 
 from nas1d.bench.analysis.findings import Memo
 from nas1d.bench.results.live import Live
+from nas1d.strategies.errors import InputError
 from nas1d.tui.text import printable
 
 T = TypeVar("T")
@@ -68,10 +69,13 @@ def in_background(widget: Widget, steps: Callable[[], Iterator[T | None]], take:
 
     def work() -> None:
         worker = get_current_worker()
-        for value in steps():
-            if worker.is_cancelled:
-                return
-            if value is not None:
-                widget.call_later(lambda value=value: worker.is_cancelled or take(value))
+        try:
+            for value in steps():
+                if worker.is_cancelled:
+                    return
+                if value is not None:
+                    widget.call_later(lambda value=value: worker.is_cancelled or take(value))
+        except (InputError, OSError) as error:
+            widget.notify(printable(str(error)), severity="error", timeout=60, markup=False)
 
     widget.run_worker(work, thread=True, exclusive=True)

@@ -7,9 +7,10 @@ from textual.app import ComposeResult
 from textual.containers import Grid
 
 from nas1d.bench.analysis.resources import Usage
+from nas1d.bench.results.journal import CPU
 from nas1d.tui.app.chart import Chart, Line, colour, figure
 from nas1d.tui.app.pane import Pane, View, Words, in_background
-from nas1d.tui.devices import CPU, NO_GPU, device_names, measures
+from nas1d.tui.devices import NO_GPU, device_names, measures
 from nas1d.tui.text import clock
 
 
@@ -57,13 +58,14 @@ class Resources(Pane):
         charts = iter(self.query_one(Charts).at_least(2 * len(devices)))
         for number, (device, name) in enumerate(devices.items()):
             own = samples.filter(device=device).sort("elapsed_s")
-            power = own["power_w"][-1] if "power_w" in own and len(own) else None
+            power = own["power_w"][-1] if len(own) else None
             for column, (title, unit) in measures(device, name).items():
                 x, y = own.select("elapsed_s", pl.col(column) / unit).drop_nulls().to_numpy().T
                 is_load = column == "utilization"
-                reading = f": {figure(y[-1])} {when}" if len(y) else ""
-                next(charts).plot(
-                    title + reading + (f", {power:.0f} W" if power and is_load else ""),
+                watts = f", {power:.0f} W" if power and is_load else ""
+                (chart := next(charts)).border_subtitle = f"{when}: {figure(y[-1])}{watts}" if len(y) else ""
+                chart.plot(
+                    title,
                     [Line(title, x, y, colour(number))],
                     clock,
                     (0, 100 if is_load else 1.1 * y.max(initial=0.01)),

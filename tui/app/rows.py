@@ -64,9 +64,8 @@ class Rows(ScrollView, can_focus=True):
         for column in (one for one in self._all_columns if one.name in frame and frame[one.name].count()):
             values = frame[column.name]
             widest = [values.min(), values.max()] if values.dtype.is_numeric() else values.unique()
-            self._columns[column] = min(
-                _WIDEST, max(len(column.title) + 1, *(cell_len(column.show(one)) for one in widest))
-            )
+            widths = (cell_len(one_line(column.show(one))) for one in widest)
+            self._columns[column] = min(_WIDEST, max(len(column.title) + 1, *widths))
         self.virtual_size = Size(sum(self._columns.values()) + len(self._columns) + 1, len(frame) + 1)
         self._arrange()
 

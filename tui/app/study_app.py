@@ -1,16 +1,22 @@
 """The app: a headline, five tabs and the keys."""
 
 import asyncio
+import gc
 import signal
+import sys
 from typing import ClassVar
 
 from rich.text import Text
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
+from textual.screen import Screen
 from textual.widget import Widget
 from textual.widgets import Footer, TabbedContent, TabPane
 
+from nas1d.bench.results.folder import PRODUCT
 from nas1d.bench.results.live import Live
+from nas1d.strategies.errors import InputError
+from nas1d.tui.app.chart import DARK_PALETTE
 from nas1d.tui.app.dialogs import Choice, Help, Leaving
 from nas1d.tui.app.overview import Overview
 from nas1d.tui.app.pane import Pane, View, Words
@@ -23,12 +29,29 @@ from nas1d.tui.progress import interruption
 from nas1d.tui.text import one_line, titled
 
 _TICK_SECONDS = 1.0
+_SWITCH_SECONDS = 0.0005
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 _PANES = {"overview": Overview, "runs": Runs, "trials": Trials, "resources": Resources, "results": ResultsPane}
+
+
+class _Keys(Footer):
+    """Textual's is built anew at every change of focus, several times for one key."""
+
+    _shown: object = None
+
+    def bindings_changed(self, screen: Screen[object]) -> None:
+        self.call_after_refresh(self._follow, screen)
+
+    def _follow(self, screen: Screen[object]) -> None:
+        if (shown := [one.binding for one in screen.active_bindings.values() if one.binding.show]) != self._shown:
+            self._shown = shown if self.app.app_focus else None
+            super().bindings_changed(screen)
 
 
 class StudyApp(App[Choice | int]):
     """Ends with the user's choice for a running study, the number of a signal, or None."""
 
+    TITLE = PRODUCT
     CSS_PATH = "study_app.tcss"
     ENABLE_COMMAND_PALETTE = False
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -43,7 +66,7 @@ class StudyApp(App[Choice | int]):
     def __init__(self, live: Live, going_on: str | None = None) -> None:
         """A command that owns the study says in `going_on` what happens if the user leaves it running."""
         super().__init__()
-        self.animation_level = "none"
+        self.animation_level, self.ansi_theme_dark = "none", DARK_PALETTE
         self.view = View(live, live.current.key.dataset if live.current else next(iter(live.results.datasets)))
         self._going_on, self._state = going_on, live.state
         self._follows_dataset = True
@@ -60,18 +83,30 @@ class StudyApp(App[Choice | int]):
         with self._tabs:
             for number, (name, pane) in enumerate(self._panes.items(), 1):
                 yield TabPane(f"{number} {name.capitalize()}", pane, id=name)
-        yield Footer()
+        yield _Keys()
 
     def on_mount(self) -> None:
         self.set_interval(_TICK_SECONDS, self.look_again)
-        for number in (signal.SIGINT, signal.SIGTERM):
-            if not self.is_headless and signal.getsignal(number) != signal.SIG_IGN:
-                asyncio.get_running_loop().add_signal_handler(number, self.exit, number)
+        if not self.is_headless:
+            self._take_over_process()
         self._show()
+
+    def _take_over_process(self) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if signal.getsignal(number) != signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(number, self.exit, number)
+        # Full collections, and waits for a thread that is reading, would each delay a key by 100 ms or more.
+        gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        sys.setswitchinterval(_SWITCH_SECONDS)
 
     def look_again(self) -> None:
         live = self.view.live
-        live.refresh()
+        try:
+            live.refresh()
+        except (InputError, OSError) as error:
+            self._trouble.say(f"The study cannot be read now: {error}")
+            return
         if live.current and self._follows_dataset:
             self.view.dataset = live.current.key.dataset
         if self._state != live.state == "finished":
@@ -94,7 +129,6 @@ class StudyApp(App[Choice | int]):
         pane = self._panes[self._tabs.active]
         pane.show()
         next(widget for widget in pane.walk_children(Widget, with_self=True) if widget.can_focus).focus()
-        self.refresh_bindings()
 
     def on_rows_opened(self, event: Rows.Opened) -> None:
         self.view.run_id = event.row["run_id"]
@@ -115,7 +149,8 @@ class StudyApp(App[Choice | int]):
 
     def action_follow(self) -> None:
         self.view.run_id = None
-        self.on_tabbed_content_tab_activated()
+        self._show()
+        self.refresh_bindings()
 
     def action_dataset(self) -> None:
         names, self._follows_dataset = list(self.view.live.results.datasets), False
@@ -126,7 +161,7 @@ class StudyApp(App[Choice | int]):
         self.push_screen(Help())
 
     async def action_quit(self) -> None:
-        self.view.live.refresh()
+        self.look_again()
         if not self._going_on or self.view.live.state != "running":
             self.exit()
         elif not isinstance(self.screen, Leaving):

@@ -35,11 +35,11 @@ class TrialScreen(ModalScreen[None]):
             )
             if trial["error"]:
                 yield Words(trial["error"], classes="trouble")
+            device = f" on {trial['device']}" * bool(trial["device"])
             continues = "" if trial["parent"] is None else f"; continues trial {trial['parent']}"
             yield Words(
                 f"Validation {self._metric} {score(trial['val_score'])}, {counted(trial['parameters'], 'parameter')}, "
-                f"{counted(trial['epochs'], 'epoch')}, {trial['train_s']:.1f} s on {trial['device'] or 'no device'}"
-                f"{continues}"
+                f"{counted(trial['epochs'], 'epoch')}, {trial['train_s']:.1f} s{device}{continues}"
             )
             with Horizontal(id="curves"):
                 yield Chart("score")

@@ -22,8 +22,8 @@ _LATEX = str.maketrans(
 )
 
 
-def write_tables(folder: Path, name: str, exhibits: Sequence[tuple[str, Exhibit]]) -> None:
-    """One kind of exhibit, each with its caption. Data sets share a file."""
+def write_tables(folder: Path, name: str, exhibits: Sequence[tuple[str, Exhibit]]) -> list[str]:
+    """One kind of exhibit, each with its caption. Data sets share a file. Returns the files' names."""
     frame = pl.concat([exhibit.frame for _, exhibit in exhibits])
     with (folder / f"{name}.parquet").open("wb") as file:
         frame.write_parquet(file)
@@ -34,6 +34,7 @@ def write_tables(folder: Path, name: str, exhibits: Sequence[tuple[str, Exhibit]
     }
     for suffix, text in texts.items():
         (folder / f"{name}.{suffix}").write_text(text, "utf-8")
+    return [f"{name}.{suffix}" for suffix in ("parquet", *texts)]
 
 
 def markdown(caption: str, exhibit: Exhibit) -> str:

@@ -38,6 +38,7 @@ class _Writer:
 
     def __init__(self, out: Path) -> None:
         self._out = out
+        self.files: set[str] = set()
         self.tables: dict[str, list[tuple[str, Exhibit]]] = defaultdict(list)
 
     def dataset(self, findings: Findings) -> dict[str, object]:
@@ -69,6 +70,7 @@ class _Writer:
         for plate in plates:
             file, drawn = f"figures/{dataset}.{plate.name}.svg", as_svg(plate.figure).encode()
             (self._out / file).write_bytes(drawn)
+            self.files.add(file)
             pictures.append(_Picture(file, base64.b64encode(drawn).decode(), plate.caption))
         return pictures
 
@@ -101,8 +103,9 @@ def write_report(results: Results, out: Path, target: float | None) -> list[Find
         environment=_environment(results),
     )
     for name, tables in writer.tables.items():
-        write_tables(out, name, tables)
+        writer.files.update(write_tables(out, name, tables))
     (out / "index.html").write_text(page, "utf-8")
+    _drop_stale(out, writer.files)
     return every
 
 
@@ -114,6 +117,15 @@ def _claim(out: Path) -> None:
         (out / _MARK).touch()
     except OSError as error:
         raise InputError(f"cannot write to {out}: {error.strerror}; give another folder as --out") from error
+
+
+def _drop_stale(out: Path, written: set[str]) -> None:
+    """The mark lists the last report's tables and figures, so that only those are ever deleted."""
+    stale = set((out / _MARK).read_text("utf-8").splitlines()) - written
+    for path in (*out.iterdir(), *(out / "figures").iterdir()):
+        if str(path.relative_to(out)) in stale:
+            path.unlink()
+    (out / _MARK).write_text("\n".join(sorted(written)), "utf-8")
 
 
 def _data_facts(findings: Findings) -> dict[str, str]:

@@ -12,7 +12,8 @@ from nas1d.bench.analysis.findings import Findings
 from nas1d.bench.analysis.ranks import performance_ratios
 from nas1d.bench.analysis.resources import mean_curve
 from nas1d.bench.analysis.summary import SCORE_COLUMNS, baseline
-from nas1d.tui.devices import CPU, NO_GPU, device_names, measures
+from nas1d.bench.results.journal import CPU
+from nas1d.tui.devices import NO_GPU, device_names, measures
 from nas1d.tui.exhibits import dataset_title
 from nas1d.tui.report.canvas import Plate, line_style, new_figure
 from nas1d.tui.text import time_unit

@@ -1,0 +1,112 @@
+"""The TUI in tmux, against live studies."""
+
+import shutil
+import signal
+
+import psutil
+import pytest
+
+from support import events, finish, is_gone, start, table, wait_for
+from terminal import Terminal
+
+pytestmark = pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
+ENDLESS = ["--strategies", "random", "--repeats", 1, "--trials", "unlimited", "--budget", "10m", "--epochs", 2]
+SMALL = ["--max-macs", 20_000, "--gpus", "none", "--trainers", 1]
+
+
+@pytest.fixture
+def terminal(tmp_path_factory, out):
+    """Opens terminals. Afterwards it closes them, and ends any study that they left."""
+    opened = []
+
+    def open_one(*arguments, **options):
+        opened.append(Terminal(tmp_path_factory.mktemp("tmux") / "s", *arguments, **options))
+        return opened[-1]
+
+    yield open_one
+    for one in opened:
+        one.hang_up()
+    for process in psutil.process_iter(["cmdline"]):
+        if str(out) in (process.info["cmdline"] or []):
+            process.kill()
+
+
+def goes_on(out):
+    told = len(events(out, "told"))
+    return wait_for(lambda: len(events(out, "told")) > told + 1)
+
+
+def test_a_study_ends_on_its_results_and_leaves_its_summary(terminal, data, out):
+    flags = ["--strategies", "random,greedy", "--repeats", 1, "--trials", 3, "--epochs", 2, *SMALL]
+    own = terminal("run", data, "--out", out, *flags, env={"NO_COLOR": 1})
+    own.shows("RUNNING", "of budget 24:00:00", "limit 32:00:00")
+    own.shows("FINISHED", "too few repeats", "quartiles")
+    own.press("q")
+    own.shows("exit 0", "split by subject into", "Each strategy against each", "Best model by validation score")
+    again = terminal("run", data, "--out", out, *flags, "--plain")
+    again.shows("exit 0", "Resuming: 2 of 2", "Each strategy against each")
+    terminal("run", data, "--out", out, "--seed", 1).shows("exit 2", "error:")
+
+
+def test_a_study_outlives_its_view_and_shows_as_interrupted_when_it_dies(terminal, data, out):
+    own = terminal("run", data, "--out", out, *ENDLESS, *SMALL)
+    own.shows("best validation 0.")
+    (coordinator,) = own.process.children()
+    own.press("q")
+    own.shows("still running")
+    own.press("g")
+    own.shows("exit 0", f"watch {out}", f"kill {coordinator.pid}")
+    own.hang_up()
+    watcher = terminal("watch", out, size=(200, 60))
+    watcher.shows("RUNNING", "▶ running")
+    watcher.press("4")
+    watcher.shows("No GPU was used", "now: ")
+    watcher.press("3")
+    watcher.shows("completed")
+    watcher.press("Enter")
+    watcher.shows("Trial 0", "loss by epoch", "dense 3")
+    watcher.press("Enter")
+    assert goes_on(out)
+    coordinator.kill()
+    watcher.shows("INTERRUPTED", f"nas1d-bench run {data} --out {out} --strategies random")
+    assert "interrupted" in finish(start("watch", out))[0]
+
+
+def test_a_dropped_connection_ends_only_the_view(terminal, data, out):
+    own = terminal("run", data, "--out", out, *ENDLESS, *SMALL)
+    own.shows("RUNNING")
+    view = own.process
+    own.hang_up()
+    wait_for(lambda: is_gone(view))
+    assert goes_on(out)
+
+
+def test_a_fault_in_the_view_falls_back_to_lines(terminal, data, out, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys\n"
+        "if '--behind-tui' not in sys.orig_argv and 'run' in sys.orig_argv:\n"
+        "    from nas1d.tui.app.runs import Runs\n"
+        "    Runs.show = lambda self: 1 / 0\n"
+    )
+    own = terminal("run", data, "--out", out, *ENDLESS, *SMALL, env={"PYTHONPATH": tmp_path})
+    own.shows("RUNNING")
+    own.press("2")
+    own.shows("The study goes on, with plain lines", "[1/1] waves.random.0")
+    own.press("C-c")
+    own.shows("exit 130", "The same command resumes")
+
+
+@pytest.mark.parametrize("status", [130, 143])
+def test_stopping_a_search_keeps_its_model(terminal, data, out, status):
+    own = terminal("search", data, "--out", out, "--budget", "1h", "--epochs", 30, "--gpus", "none", "--trainers", 1)
+    own.shows("best validation 0.")
+    (coordinator,) = own.process.children()
+    if status == 130:
+        own.press("q")
+        own.shows("still running")
+        own.press("s")
+    else:
+        own.process.send_signal(signal.SIGTERM)
+    own.shows(f"exit {status}", "The best model so far", "The same command resumes")
+    assert is_gone(coordinator)
+    assert len(table(out, "trials"))
