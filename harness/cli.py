@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from nas1d.harness import commands, prepare_arguments, terminal
+from nas1d.harness import commands, container_arguments, image, prepare_arguments, terminal
 from nas1d.harness.errors import HaltError, Interrupted
 from nas1d.harness.presets import PRESETS
 from nas1d.harness.settings import OPTIONS, PRECISIONS, READING, SEARCH_OPTIONS, flag
@@ -17,6 +17,7 @@ from nas1d.strategies.errors import InputError
 from nas1d.tui.text import say
 
 _DATA = "an .npz, CSV, Parquet, Excel or .ts file, a folder with a _TRAIN and _TEST pair, mitbih, ptbxl-bmi or ucr:NAME"
+_LATEST = "(the running or latest study in results/)"
 _SIDES = [f"{name}-{precision}" for name in ("kerastuner", "expert", "ours") for precision in PRECISIONS]
 _RACERS = ["ours", "autokeras", "optuna", "minirocket"]
 
@@ -25,8 +26,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     given = list(sys.argv[1:] if arguments is None else arguments)
     if not given or (given[0].startswith("-") and given[0] not in ("-h", "--help", "--version")):
         given.insert(0, "run")
-    parsed = _parser().parse_args(given)
+    parsed, others = (parser := _parser()).parse_known_args(given)
+    if others and not parsed.passes_on:
+        parser.error(f"unrecognized arguments: {' '.join(others)}")
+    parsed.others = others
+    # The command that resumes it.
     parsed.given = [argument for argument in given if argument != terminal.BEHIND]
+    if image.image_id():
+        parsed.given = ["container", "run", *parsed.given[given[0] == "run" :]]
     resumes = parsed.command in (commands.run, commands.search)
     try:
         with signals_raise():
@@ -65,6 +72,7 @@ def _parser() -> argparse.ArgumentParser:
         epilog="With no command, it runs the quick study on synthetic ECGs.",
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    parser.set_defaults(passes_on=False)
     parsers = parser.add_subparsers(metavar="COMMAND", required=True)
 
     about = "Compare search strategies on your data. The same command again resumes."
@@ -74,6 +82,7 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--out", type=path, metavar="DIR", help="the results folder (results/DATA-PRESET)")
     run.add_argument("--preset", metavar="|".join(PRESETS), help="the settings to start from (quick)")
     run.add_argument("--config", type=Path, metavar="FILE.toml", help="settings that override the preset")
+    run.add_argument("--cluster", metavar="ADDRESS", help="send the runs to a Ray cluster: its HOST:PORT, or auto")
     _add_settings(run, OPTIONS)
 
     about = "Find the best model for your data in the time that you have."
@@ -92,13 +101,13 @@ def _parser() -> argparse.ArgumentParser:
     about = "Show a study, live or finished. It only reads."
     watch = parsers.add_parser("watch", help=about, description=about, allow_abbrev=False)
     watch.set_defaults(command=commands.watch)
-    watch.add_argument("folder", type=path, metavar="DIR")
+    watch.add_argument("folder", nargs="?", type=path, metavar="DIR", help=_LATEST)
     watch.add_argument("--plain", action="store_true", help="print where it stands, and its tables so far")
 
     about = "Write a study's statistics as one page, with its figures and tables as files."
     report = parsers.add_parser("report", help=about, description=about, allow_abbrev=False)
     report.set_defaults(command=commands.report)
-    report.add_argument("folder", type=path, metavar="DIR")
+    report.add_argument("folder", nargs="?", type=path, metavar="DIR", help=_LATEST)
     report.add_argument("--out", type=path, metavar="FOLDER", help="(DIR/report)")
     report.add_argument(
         "--target",
@@ -133,6 +142,14 @@ def _parser() -> argparse.ArgumentParser:
     prepare = parsers.add_parser("prepare", help=about, description=about, allow_abbrev=False)
     prepare.set_defaults(command=commands.prepare)
     prepare_arguments.add_arguments(prepare)
+
+    about = "Check what this machine can do: driver, cards, libraries, cores, memory and disk."
+    doctor = parsers.add_parser("doctor", help=about, description=about, allow_abbrev=False)
+    doctor.set_defaults(command=commands.doctor)
+    doctor.add_argument("--out", type=path, metavar="DIR", help="the folder whose disk is checked (results)")
+
+    about = "Build the container image, or run a study in it."
+    container_arguments.add_arguments(parsers.add_parser("container", help=about, description=about), parser.parse_args)
 
     about = "Run the contract suite on strategies, without training."
     check = parsers.add_parser("check-strategy", help=about, description=about)

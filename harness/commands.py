@@ -2,12 +2,14 @@
 
 import argparse
 import json
+import sys
 import time
 from pathlib import Path
 
-from nas1d.harness import prepare_arguments, terminal
+from nas1d.harness import image, prepare_arguments, terminal
 from nas1d.harness.launcher import start_launcher
-from nas1d.harness.settings import OPTIONS, resolve_settings, search_settings
+from nas1d.harness.settings import OPTIONS, Settings, resolve_settings, search_settings
+from nas1d.strategies.errors import InputError
 from nas1d.tui.text import printable, say
 
 BUILT_IN_DATA = "synthetic-ecg"
@@ -15,6 +17,13 @@ BUILT_IN_DATA = "synthetic-ecg"
 
 def _flags(parsed: argparse.Namespace) -> dict[str, object]:
     return {name: value for name, value in vars(parsed).items() if name in OPTIONS and value is not None}
+
+
+def settings_of(parsed: argparse.Namespace) -> tuple[str, Settings]:
+    """For `run` or `search`: the word that ends its folder's default name, and its settings."""
+    if parsed.command is search:
+        return "search", search_settings(parsed.config, _flags(parsed), parsed.single)
+    return resolve_settings(parsed.preset, parsed.config, _flags(parsed))
 
 
 def prepare(parsed: argparse.Namespace) -> int:
@@ -42,7 +51,7 @@ def inspect(parsed: argparse.Namespace) -> int:
 
 
 def run(parsed: argparse.Namespace) -> int:
-    preset, settings = resolve_settings(parsed.preset, parsed.config, _flags(parsed))
+    preset, settings = settings_of(parsed)
     reading = settings.reading(parsed.test, parsed.local_copy)
     with start_launcher("keras_tuner") as launcher:
         from nas1d.bench.data.loading import load_datasets
@@ -50,19 +59,21 @@ def run(parsed: argparse.Namespace) -> int:
 
         datasets = load_datasets(parsed.data or [BUILT_IN_DATA], reading)
         folder = results_folder(parsed.out, datasets, preset)
-        all_well = run_study(datasets, folder, settings, launcher, Call(parsed.given, parsed.behind_tui))
+        all_well = run_study(
+            datasets, folder, settings, launcher, Call(parsed.given, parsed.behind_tui, parsed.cluster)
+        )
     return _conclude(parsed, folder.path, all_well)
 
 
 def search(parsed: argparse.Namespace) -> int:
     started = time.monotonic() - time.process_time()
-    settings = search_settings(parsed.config, _flags(parsed), parsed.single)
+    _, settings = settings_of(parsed)
     reading = settings.reading(parsed.test, parsed.local_copy)
     with start_launcher() as launcher:
         from nas1d.harness.coordinator import Call
         from nas1d.harness.search import search
 
-        call = Call(parsed.given, parsed.behind_tui, started)
+        call = Call(parsed.given, parsed.behind_tui, started=started)
         folder, all_well = search(parsed.data, reading, parsed.out, settings, launcher, call)
     return _conclude(parsed, folder.path, all_well)
 
@@ -73,11 +84,34 @@ def _conclude(parsed: argparse.Namespace, folder: Path, all_well: bool) -> int:
 
     if not parsed.behind_tui:
         print(printable(summarise(Results(folder))))
+    if steps := image.next_steps(folder):
+        sys.stdout.flush()
+        say(steps)
     return 0 if all_well else 1
 
 
+def _study_folder(given: Path | None) -> Path:
+    """Unless one is given: of those in the usual places, one that is running, or else the latest."""
+    if given:
+        return given
+    from nas1d.bench.results.files import is_locked
+    from nas1d.bench.results.folder import ResultsFolder
+
+    root = image.results_root()
+    studies = [ResultsFolder(file.parent) for pattern in ("study.json", "*/study.json") for file in root.glob(pattern)]
+    if not studies:
+        raise InputError(f"there is no study in {root}; give its folder")
+    return max(studies, key=lambda one: (is_locked(one.lock), one.study.stat().st_mtime)).path
+
+
 def watch(parsed: argparse.Namespace) -> int:
-    return terminal.watch(parsed.folder, parsed.plain)
+    return terminal.watch(_study_folder(parsed.folder), parsed.plain)
+
+
+def doctor(parsed: argparse.Namespace) -> int:
+    from nas1d.harness.doctor import examine
+
+    return examine(parsed.out or image.results_root())
 
 
 def report(parsed: argparse.Namespace) -> int:
@@ -85,7 +119,8 @@ def report(parsed: argparse.Namespace) -> int:
     from nas1d.tui.report.page import write_report
     from nas1d.tui.summary import summarise
 
-    results, out = Results(parsed.folder), parsed.out or parsed.folder / "report"
+    results = Results(_study_folder(parsed.folder))
+    out = parsed.out or results.folder.path / "report"
     every = write_report(results, out, parsed.target)
     print(printable(f"{summarise(results, every)}\n\nThe report is {out / 'index.html'}"))
     return 0

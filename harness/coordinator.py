@@ -1,34 +1,43 @@
 """Runs a study: checks everything, takes the folder's lock, and supervises the runs that are missing."""
 
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from nas1d.bench.data.dataset import Dataset
 from nas1d.bench.data.search_rows import SearchRows
 from nas1d.bench.data.splits import Split, make_split, split_seed, split_unit
 from nas1d.bench.metrics import metric_for
+from nas1d.bench.results.attempts import revoke_all
 from nas1d.bench.results.data_tables import keep_samples, keep_split
 from nas1d.bench.results.files import write_json
-from nas1d.bench.results.folder import ResultsFolder, plan_runs
+from nas1d.bench.results.folder import ResultsFolder, RunKey, plan_runs
+from nas1d.bench.results.journal import Journal
 from nas1d.bench.results.tables import Table
-from nas1d.harness.devices import Machine, find_machine
-from nas1d.harness.errors import HaltError, Interrupted
-from nas1d.harness.job import Job
+from nas1d.harness.errors import HaltError
+from nas1d.harness.gpus import has_card_on_bus
+from nas1d.harness.image import results_root
+from nas1d.harness.job import Job, Order
 from nas1d.harness.launcher import Launcher
+from nas1d.harness.places import Here, Listener, Place
 from nas1d.harness.settings import Settings
 from nas1d.harness.signals import signals_noted
 from nas1d.harness.study import (
     Study,
+    check_same_cards,
     check_same_study,
     existing_study,
     new_study,
     study_lock,
+    with_image,
     with_strategies,
     write_study,
 )
-from nas1d.harness.supervisor import Supervisor
 from nas1d.harness.terminal import detach
 from nas1d.strategies.context import Caps
 from nas1d.strategies.errors import InputError
@@ -43,13 +52,14 @@ class Call:
 
     arguments: Sequence[str]
     behind_tui: bool
+    cluster: str | None = None
     started: float | None = None  # on the monotonic clock, if its one run's time counts from then
 
 
 def results_folder(out: Path | None, datasets: Sequence[Dataset], kind: str) -> ResultsFolder:
     if out and not str(out).isprintable():
         raise InputError(f"--out {out}: the name must be printable text")
-    return ResultsFolder(out or Path("results", "-".join([*(dataset.name for dataset in datasets[:3]), kind])))
+    return ResultsFolder(out or results_root() / "-".join([*(dataset.name for dataset in datasets[:3]), kind]))
 
 
 def run_study(
@@ -59,17 +69,28 @@ def run_study(
     if settings.metric and all(metric_for(settings.metric, not one.classes) != settings.metric for one in datasets):
         task = "classes" if datasets[0].classes else "quantities"
         raise InputError(f"--metric {settings.metric} does not suit labels that are {task}; see --task")
-    coordinator = _Coordinator(folder, settings, datasets, find_machine(settings.gpus), launcher)
-    with study_lock(folder):
-        return coordinator.run(call)
+    with _place(call.cluster, settings, launcher) as place:
+        coordinator = _Coordinator(folder, settings, datasets, place, launcher)
+        with study_lock(folder):
+            return coordinator.run(call)
+
+
+def _place(cluster: str | None, settings: Settings, launcher: Launcher) -> AbstractContextManager[Place]:
+    if not cluster:
+        return nullcontext(Here(settings, launcher))
+    if not find_spec("ray"):
+        raise InputError('--cluster needs the cluster extra on every node: pip install "PATH-TO-CLONE[cluster]"')
+    from nas1d.harness.cluster import connected
+
+    return connected(cluster, settings)
 
 
 class _Coordinator:
     def __init__(
-        self, folder: ResultsFolder, settings: Settings, datasets: list[Dataset], machine: Machine, launcher: Launcher
+        self, folder: ResultsFolder, settings: Settings, datasets: list[Dataset], place: Place, launcher: Launcher
     ) -> None:
         """Checks all that can be wrong, and writes nothing."""
-        self._folder, self._settings, self._machine, self._launcher = (folder, settings, machine, launcher)
+        self._folder, self._settings, self._place, self._launcher = folder, settings, place, launcher
         self._found = study = existing_study(folder)
         if study:
             check_same_study(study, folder, settings, datasets)
@@ -79,57 +100,47 @@ class _Coordinator:
         self._datasets = {dataset.name: dataset for dataset in datasets}
         self._split_by = {dataset.name: split_unit(dataset, settings.split) for dataset in datasets}
         self._first_splits = {dataset.name: self._make_split(dataset, 0) for dataset in datasets}
-        memory = settings.max_memory or machine.memory_cap(settings.trainers)
+        memory = settings.max_memory or min(share.memory_cap(settings.trainers) for share in place.shares)
         self._caps = Caps(**study["caps"]) if study else Caps(settings.max_parameters, settings.max_macs, memory)
         self._digests = self._check_strategies()
-        study = study or new_study(folder, settings, datasets, self._split_by, self._caps, machine)
-        self._study: Study = with_strategies(study, folder, settings, self._digests)
+        study = study or new_study(folder, settings, datasets, self._split_by, self._caps, place.machine)
+        self._study: Study = with_image(with_strategies(study, folder, settings, self._digests))
 
     def run(self, call: Call) -> bool:
         folder, settings = self._folder, self._settings
         if existing_study(folder) != self._found:
             raise InputError(f"the study in {folder.path} changed while this command started; give it again")
+        self._place.check(folder)
         write_study(folder, self._study)
         write_json(folder.command, {"folder": str(Path.cwd()), "arguments": call.arguments})
-        specs = {spec.label: spec for spec in settings.strategies}
-        plan = plan_runs(self._datasets, dict.fromkeys(specs, settings.repeats))
+        revoke_all(folder)
+        plan = plan_runs(self._datasets, {spec.label: settings.repeats for spec in settings.strategies})
         ended = {run["run_id"]: run for run in Table(folder, "runs").read().iter_rows(named=True)}
-        missing = [key for key in plan if key.run_id not in ended]
+        if missing := [key for key in plan if key.run_id not in ended]:
+            check_same_cards(self._study, settings, self._place.machine)
         self._introduce(len(plan), len(plan) - len(missing))
         if call.behind_tui:
             detach(folder)
-        progress = Progress(plan, list(ended.values()), asdict(settings))
+        progress = Progress(plan, list(ended.values()), asdict(settings), len(self._place.shares))
+
+        def on_tick(job: Job, journal: Journal, elapsed_s: float) -> None:
+            progress.tick(job.key, job.metric, journal, elapsed_s)
+
+        def on_end(job: Job, row: dict[str, Any]) -> None:
+            ended[job.key.run_id] = row
+            progress.ended(job.key, row)
+            if row["failed_trials"] and {one.result.status for one in Journal(job.folder.journal).told} == {"crashed"}:
+                raise HaltError(f"every trial of {job.key.run_id} crashed, as later runs would; see {job.folder.log}")
+
         with signals_noted() as signals:
-            for key in missing:
-                if signals:
-                    raise Interrupted(signals[0])
-                dataset = self._datasets[key.dataset]
-                job = Job(
-                    key,
-                    folder,
-                    settings,
-                    specs[key.strategy],
-                    self._digests[key.strategy],
-                    dataset.shape,
-                    self._caps,
-                    self._machine,
-                )
-                split = self._kept_split(dataset, key.repeat)
-                supervisor = Supervisor(
-                    job,
-                    dataset,
-                    split,
-                    self._split_by[key.dataset],
-                    self._launcher,
-                    signals,
-                    partial(progress.tick, key, job.metric),
-                    call.started,
-                )
-                ended[key.run_id] = supervisor.supervise()
-                progress.ended(key, ended[key.run_id])
-                if supervisor.only_crashed:
-                    raise HaltError(f"every trial of {key.run_id} crashed, as later runs would; see {job.folder.log}")
+            self._place.run((self._order(key, call) for key in missing), signals, Listener(on_tick, on_end))
         return all(ended[key.run_id]["status"] in ("completed", "stopped_at_budget") for key in plan)
+
+    def _order(self, key: RunKey, call: Call) -> Order:
+        dataset, digest = self._datasets[key.dataset], self._digests[key.strategy]
+        spec = next(spec for spec in self._settings.strategies if spec.label == key.strategy)
+        job = Job(key, self._folder, self._settings, spec, digest, dataset.shape, self._caps, self._place.shares[0])
+        return Order(job, dataset, self._kept_split(dataset, key.repeat), self._split_by[key.dataset], call.started)
 
     def _make_split(self, dataset: Dataset, repeat: int) -> Split:
         return make_split(
@@ -165,7 +176,16 @@ class _Coordinator:
             f"in {'a narrowed' if settings.choices else 'the whole'} {settings.space} space; "
             f"budget {clock(settings.budget)}, limit {clock(settings.limit)}"
         )
-        trainers = counted(len(self._machine.seats(settings.trainers, settings.trials)), "trainer")
-        say(f"{trainers} on {self._machine}{'' if self._machine.gpus else ', no GPU'}; results in {self._folder.path}")
+        shares = Counter(
+            f"{counted(len(share.seats(settings.trainers, settings.trials)), 'trainer')} on {share}"
+            + ", no GPU" * (not share.gpus)
+            for share in self._place.shares
+        )
+        at_once = (
+            f"{counted(count, 'run')} at once with " * (shares.total() > 1) + text for text, count in shares.items()
+        )
+        say(f"{' / '.join(at_once)}; results in {self._folder.path}")
+        if settings.gpus is None and not self._place.machine.gpus and has_card_on_bus():
+            say("This machine has an NVIDIA card, which is out of reach; `nas1d-bench doctor` says why.")
         if ended:
             say(f"Resuming: {ended} of {counted(planned, 'run')} had ended")

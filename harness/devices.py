@@ -5,25 +5,18 @@ import os
 import platform
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
-import pynvml
 
 from nas1d.bench.results.journal import CPU
+from nas1d.harness import cgroups, image
 from nas1d.harness.errors import HaltError
+from nas1d.harness.gpus import Gpu, visible_gpus
 from nas1d.strategies.errors import InputError
 
-_CGROUP = Path("/sys/fs/cgroup")
 USUAL_MEMORY_CAP = 4 * 2**30
-
-
-@dataclass(frozen=True)
-class Gpu:
-    uuid: str  # NVML and CUDA number cards differently, so numbers are never passed on
-    name: str
-    memory_bytes: int
 
 
 @dataclass(frozen=True)
@@ -58,6 +51,15 @@ class Machine:
         """bfloat16 is known to pay only in TensorFlow's kernels for CPUs that have it."""
         return "bfloat16" if self.has_bfloat16 and not self.gpus and backend_name() == "tensorflow" else "float32"
 
+    def shares(self, gpus_per_run: int | None) -> list["Machine"]:
+        """For runs that go side by side. They divide the cores and the memory evenly."""
+        each = gpus_per_run or 0
+        if each > len(self.gpus):
+            raise InputError(f"--gpus-per-run asks for {each}, but {len(self.gpus)} GPUs are visible")
+        count = len(self.gpus) // each if each else 1
+        equal = replace(self, cores=max(1, self.cores // count), memory_bytes=self.memory_bytes // count)
+        return [replace(equal, gpus=self.gpus[at * each : (at + 1) * each]) for at in range(count)] if each else [self]
+
     def seats(self, trainers: int | None, trials: int | None = None) -> tuple[Seat, ...]:
         """With fewer trials than cores, each trainer gets several."""
         devices = [gpu.uuid for gpu in self.gpus] or [CPU]
@@ -77,20 +79,19 @@ def backend_name() -> str:
 
 def find_machine(gpu_numbers: tuple[int, ...] | None) -> Machine:
     """`gpu_numbers` count the visible cards from 0; None takes them all."""
-    gpus = [] if gpu_numbers == () else _visible_gpus()
+    gpus = [] if gpu_numbers == () else visible_gpus()
+    if not gpus and gpu_numbers != () and image.GPUS_REQUESTED in os.environ:
+        raise HaltError(image.NO_RUNTIME)
     if gpu_numbers:
         if max(gpu_numbers) >= len(gpus):
             raise InputError(f"--gpus asks for GPU {max(gpu_numbers)}, but {len(gpus)} are visible (they count from 0)")
         gpus = [gpus[number] for number in gpu_numbers]
     about = Path("/proc/cpuinfo").read_text()
     model = re.search(r"^model name\s*: (.+)", about, re.MULTILINE)
-    cores, memory = len(os.sched_getaffinity(0)), psutil.virtual_memory().total
-    if quota := _cgroup_limit("cpu.max"):
-        cores = min(cores, math.ceil(quota[0] / quota[1]))
     return Machine(
         model[1] if model else platform.machine(),
-        cores,
-        min([memory, *_cgroup_limit("memory.max")]),
+        math.ceil(min([len(os.sched_getaffinity(0)), *cgroups.cpu_limits()])),
+        min([psutil.virtual_memory().total, *cgroups.memory_limits()]),
         tuple(gpus),
         "avx512_bf16" in about,
     )
@@ -100,39 +101,3 @@ def oom_kills() -> int:
     """How many processes the kernel has killed for memory."""
     count = re.search(r"^oom_kill (\d+)", Path("/proc/vmstat").read_text(), re.MULTILINE)
     return int(count[1]) if count else 0
-
-
-def _cgroup_limit(name: str) -> list[int]:
-    """A container's limit, or nothing."""
-    words = (_CGROUP / name).read_text().split() if (_CGROUP / name).exists() else []
-    return [] if "max" in words else list(map(int, words))
-
-
-def _visible_gpus() -> list[Gpu]:
-    try:
-        pynvml.nvmlInit()
-        handles = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
-        gpus = [
-            Gpu(
-                pynvml.nvmlDeviceGetUUID(handle),
-                pynvml.nvmlDeviceGetName(handle),
-                pynvml.nvmlDeviceGetMemoryInfo(handle).total,
-            )
-            for handle in handles
-        ]
-    except pynvml.NVMLError as error:
-        if error.value in (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED):
-            return []
-        raise HaltError(f"the NVIDIA driver does not answer ({error}); mend it, or use --gpus none") from error
-    outer = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if outer is None:
-        return gpus
-    visible = []
-    for entry in map(str.strip, outer.split(",")):
-        matches = [
-            gpu for index, gpu in enumerate(gpus) if entry == str(index) or (entry and gpu.uuid.startswith(entry))
-        ]
-        if len(matches) != 1:
-            break  # as CUDA does
-        visible += matches
-    return visible

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle, send_handle
+from threading import Lock
 from typing import NoReturn
 
 Main = Callable[[Connection], None]
@@ -75,7 +76,7 @@ class Template:
     """The handle on a template process."""
 
     def __init__(self, control: Connection) -> None:
-        self._control = control
+        self._control, self._turn = control, Lock()
 
     @classmethod
     def of_this_process(cls, main: Main) -> "Template":
@@ -94,10 +95,11 @@ class Template:
 
     def _call(self, request: tuple[str, int], handed: Connection | None = None) -> int:
         try:
-            self._control.send(request)
-            if handed is not None:
-                send_handle(self._control, handed.fileno(), 0)
-            return int(self._control.recv())
+            with self._turn:
+                self._control.send(request)
+                if handed is not None:
+                    send_handle(self._control, handed.fileno(), 0)
+                return int(self._control.recv())
         except (EOFError, ConnectionError) as error:
             raise TemplateLostError from error
 

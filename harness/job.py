@@ -1,10 +1,12 @@
-"""Everything that defines one run, apart from its data."""
+"""Everything that defines one run."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
 from nas1d.bench.data.arrays import Indices
+from nas1d.bench.data.dataset import Dataset
+from nas1d.bench.data.splits import Split
 from nas1d.bench.metrics import merit, metric_for
 from nas1d.bench.results.folder import ResultsFolder, RunFolder, RunKey
 from nas1d.harness.devices import Machine, Seat
@@ -50,6 +52,17 @@ class Job:
 
     def blueprint(self, config: Config) -> Blueprint:
         return SPACES[self.settings.space].blueprint(config, self.shape)
+
+
+@dataclass(frozen=True)
+class Order:
+    """A job with its data."""
+
+    job: Job
+    dataset: Dataset
+    split: Split
+    split_by: str
+    started: float | None = None  # on the monotonic clock, if its time counts from before its supervisor's start
 
 
 def make_context(

@@ -174,9 +174,20 @@ class TrainerPool:
         else:
             self._finish(trainer, Result(work.trial.number, "crashed", error=cause))
 
+    def _prove_card(self, trainer: _Trainer) -> None:
+        """A trial is blamed only if its card still works. Else it stays open, and is trained again on resuming."""
+        trainer.child = child = self._template.fork()
+        child.send(trainer.seat)
+        answer = child.receive() if child.connection.poll(_START_SECONDS) else None
+        if not isinstance(answer, Ready):
+            raise answer if isinstance(answer, HaltError) else HaltError(f"{trainer.seat.device} no longer answers")
+        trainer.ready = True
+
     def _finish(self, trainer: _Trainer, result: Result) -> None:
         assert trainer.work
         work, device, trainer.work = trainer.work, trainer.seat.device, None
+        if result.status in ("crashed", "timed_out") and device != CPU:
+            self._prove_card(trainer)
         if result.status == "out_of_memory" and len(self._on(device)) > 1 and not (work.alone_on or self._stopping):
             self._queue.appendleft(_Work(work.trial, alone_on=device))
         else:

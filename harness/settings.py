@@ -121,6 +121,9 @@ class Settings:
     gpus: tuple[int, ...] | None = field(
         default=None, metadata=_setting(values.gpu_list, "all|none|0,1", "the GPUs to use (all)", free=True)
     )
+    gpus_per_run: int | None = field(
+        default=None, metadata=_setting(values.whole(1), "N", "fewer lets runs go side by side (all)", free=True)
+    )
     trainers: int | None = field(
         default=None,
         metadata=_setting(
@@ -141,7 +144,7 @@ class Settings:
 
 OPTIONS = {option.name: option.metadata for option in fields(Settings)}
 READING = [option.name for option in fields(Reading) if option.name in OPTIONS]
-_OF_STUDIES = ("strategies", "repeats", "trials", "patience", "total_epochs", "limit", "resample")
+_OF_STUDIES = ("strategies", "repeats", "trials", "patience", "total_epochs", "limit", "resample", "gpus_per_run")
 SEARCH_OPTIONS = [name for name in OPTIONS if name not in _OF_STUDIES]
 
 
@@ -191,6 +194,8 @@ def _resolve(
     if chosen["limit"] < chosen["budget"]:
         raise InputError("--limit must not be shorter than --budget")
     settings = Settings(**chosen)
+    if settings.gpus == () and settings.gpus_per_run:
+        raise InputError("--gpus-per-run does not go with --gpus none")
     usable = {key for parameter in settings.search_space().parameters for key in (parameter.name, parameter.kind)}
     if idle := sorted(values.choice_table(file.get("choices", {})).keys() - usable):
         raise InputError(f"{config}: choices: {idle[0]} would have no effect, given the layer counts and optimizers")

@@ -10,7 +10,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 @contextmanager
-def _handled(handle: Callable[[int], None], numbers: Sequence[int] = _STOP_SIGNALS) -> Iterator[None]:
+def signals_handled(handle: Callable[[int], None], numbers: Sequence[int] = _STOP_SIGNALS) -> Iterator[None]:
     # A signal that is ignored, as nohup arranges, stays ignored.
     wanted = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
     before = {number: signal.signal(number, lambda number, _: handle(number)) for number in wanted}
@@ -26,7 +26,7 @@ def signals_raise() -> Iterator[None]:
     def interrupt(number: int) -> None:
         raise Interrupted(number)
 
-    with _handled(interrupt):
+    with signals_handled(interrupt):
         yield
 
 
@@ -34,5 +34,5 @@ def signals_raise() -> Iterator[None]:
 def signals_noted(*numbers: int) -> Iterator[list[int]]:
     """Collect the signals in a list, for code that must stop in good order."""
     received: list[int] = []
-    with _handled(received.append, numbers or _STOP_SIGNALS):
+    with signals_handled(received.append, numbers or _STOP_SIGNALS):
         yield received

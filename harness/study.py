@@ -14,7 +14,9 @@ from nas1d.bench.metrics import metric_for
 from nas1d.bench.results.files import LockedError, locked, write_json
 from nas1d.bench.results.folder import FORMAT_VERSION, PRODUCT, ResultsFolder
 from nas1d.bench.results.tables import create_tables
+from nas1d.harness import image
 from nas1d.harness.devices import Machine, backend_name
+from nas1d.harness.errors import HaltError
 from nas1d.harness.settings import Settings
 from nas1d.strategies.context import Caps
 from nas1d.strategies.errors import InputError
@@ -59,6 +61,10 @@ def check_same_study(study: Study, folder: ResultsFolder, settings: Settings, da
         raise InputError(f"{folder.path} holds a study of other data: {theirs} there, {given} here. {_ELSEWHERE}")
 
 
+def installed_libraries() -> dict[str, str]:
+    return {found.name.lower(): found.version for name in _LIBRARIES for found in metadata.distributions(name=name)}
+
+
 def new_study(
     folder: ResultsFolder,
     settings: Settings,
@@ -67,11 +73,6 @@ def new_study(
     caps: Caps,
     machine: Machine,
 ) -> Study:
-    installed = {
-        distribution.name.lower(): distribution.version
-        for name in _LIBRARIES
-        for distribution in metadata.distributions(name=name)
-    }
     return {
         "product": PRODUCT,
         "format_version": FORMAT_VERSION,
@@ -89,10 +90,28 @@ def new_study(
             "python": platform.python_version(),
             "platform": platform.platform(),
             "backend": backend_name(),
-            "libraries": installed,
+            "libraries": installed_libraries(),
             "machine": asdict(machine),
         },
     }
+
+
+def with_image(study: Study) -> Study:
+    """Add the id of the image that this runs in, if it is known."""
+    about = study["environment"]
+    images = list(dict.fromkeys(filter(None, [*about.get("images", []), image.image_id()])))
+    return study | {"environment": about | {"images": images}} if images else study
+
+
+def check_same_cards(study: Study, settings: Settings, machine: Machine) -> None:
+    """A study whose cards have gone must not go on without them, unless it is told to."""
+    before = len(study["environment"]["machine"]["gpus"])
+    if len(machine.gpus) < before and settings.gpus is None and not settings.gpus_per_run:
+        flag = ",".join(map(str, range(len(machine.gpus)))) or "none"
+        raise HaltError(
+            f"the study began on {before} GPUs, and {len(machine.gpus)} are visible now; see `{PRODUCT} doctor`, "
+            f"or go on with --gpus {flag}"
+        )
 
 
 def with_strategies(
@@ -126,7 +145,7 @@ def study_lock(folder: ResultsFolder) -> Iterator[None]:
         except LockedError:
             raise InputError(f"another {PRODUCT} is running the study in {folder.path}") from None
         except OSError as error:
-            raise InputError(f"cannot write to {folder.path}: {error.strerror}") from error
+            raise InputError(f"cannot write to {folder.path}: {error.strerror}{image.unwritable_remedy()}") from error
         yield
 
 

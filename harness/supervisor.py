@@ -1,21 +1,22 @@
 """Sees one run through: its lock, watchdog, telemetry, tables and final model."""
 
+import json
 import shutil
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from nas1d.bench.data.dataset import PARTS, Dataset
+from nas1d.bench.data.dataset import PARTS
 from nas1d.bench.data.search_rows import SearchRows
-from nas1d.bench.data.splits import Split
-from nas1d.bench.results.files import locked
+from nas1d.bench.results.files import locked, write_json
 from nas1d.bench.results.journal import Ended, Journal, append, elapsed_so_far, write_heartbeat
 from nas1d.bench.results.recorder import JournalRows, Recorder, batch_seconds
+from nas1d.bench.results.schemas import THEN
 from nas1d.bench.results.tables import Table
 from nas1d.harness.errors import HaltError, Interrupted
 from nas1d.harness.forks import Child, describe_exit
-from nas1d.harness.job import Job
+from nas1d.harness.job import Order
 from nas1d.harness.launcher import Launcher
 from nas1d.harness.telemetry import Telemetry, sample_seconds
 
@@ -29,27 +30,21 @@ _VERDICTS = {"completed": "good", "stopped_at_budget": "acceptable", "killed_at_
 
 class Supervisor:
     def __init__(
-        self,
-        job: Job,
-        dataset: Dataset,
-        split: Split,
-        split_by: str,
-        launcher: Launcher,
-        signals: list[int],
-        on_tick: Callable[[Journal, float], None],
-        started: float | None = None,
+        self, order: Order, launcher: Launcher, signals: list[int], on_tick: Callable[[Journal, float], None]
     ) -> None:
-        self._job, self._dataset, self._split, self._split_by = (job, dataset, split, split_by)
+        self._job = job = order.job
+        self._dataset, self._split, self._split_by = order.dataset, order.split, order.split_by
         self._launcher, self._signals, self._on_tick = launcher, signals, on_tick
         self._journal = Journal(job.folder.journal)
         self._recorder = Recorder(job.results, JournalRows(job.key.run_id, self._journal, job.blueprint, job.metric))
-        self._origin = (time.monotonic() if started is None else started) - elapsed_so_far(job.folder, self._journal)
+        self._origin = (order.started or time.monotonic()) - elapsed_so_far(job.folder, self._journal)
 
     def supervise(self) -> dict[str, Any]:
         """Start or resume the run, and return its row of `runs`. Raises Interrupted or HaltError if it can resume."""
         folder = self._job.folder
         folder.predictions(0).parent.mkdir(parents=True, exist_ok=True)
         with locked(folder.lock):
+            hardware = self._hardware()
             try:
                 ended = self._journal.ended or self._search()
             except Interrupted:
@@ -64,16 +59,19 @@ class Supervisor:
                     if ended.status in ("failed", "killed_at_limit")
                     else replace(ended, status="failed", reason=model)
                 )
-            row = self._row(ended, None if isinstance(model, str) else model)
+            row = self._row(ended, None if isinstance(model, str) else model) | {"hardware": hardware}
             Table(self._job.results, "runs").add(self._job.key.run_id, [row])
             # Weights that did not become a model are all that is left of the run.
             if not (isinstance(model, str) and self._journal.final):
                 shutil.rmtree(folder.scratch)
             return row
 
-    @property
-    def only_crashed(self) -> bool:
-        return {event.result.status for event in self._journal.told} == {"crashed"}
+    def _hardware(self) -> str:
+        """Every kind of machine that has trained for the run. The last is this one."""
+        file, now = self._job.folder.hardware, str(self._job.machine)
+        earlier = json.loads(file.read_bytes()) if file.exists() and self._journal.told else []
+        write_json(file, used := [*(one for one in earlier if one != now), now])
+        return THEN.join(used)
 
     def _elapsed(self) -> float:
         return time.monotonic() - self._origin
@@ -214,5 +212,4 @@ class Supervisor:
             "test_score": scores["test"],
             "precision": job.precision,
             "trainers": len(job.seats),
-            "hardware": str(job.machine),
         }

@@ -10,6 +10,7 @@ import pynvml
 
 from nas1d.bench.results.journal import CPU
 from nas1d.harness.devices import Machine
+from nas1d.harness.errors import HaltError
 
 
 def sample_seconds(age_s: float) -> float:
@@ -55,7 +56,11 @@ def _gpu(uuid: str) -> dict[str, Any]:
     def read(query: Callable[[Any], float]) -> float | None:
         try:
             return query(pynvml.nvmlDeviceGetHandleByUUID(uuid))
-        except pynvml.NVMLError:
+        except pynvml.NVMLError as error:
+            if error.value == pynvml.NVML_ERROR_GPU_IS_LOST:
+                raise HaltError(
+                    f"{uuid} has vanished ({error}); reset it or the machine, or give other --gpus"
+                ) from error
             return None
 
     return {

@@ -29,7 +29,12 @@ from nas1d.strategies.spaces.paper import PAPER, WINNER
 _PULSE_SECONDS = 0.1
 
 
-def take_seat(seat: Seat) -> None:
+def try_seat(seat: Seat) -> bool:
+    take_seat(seat, prove=True)
+    return True
+
+
+def take_seat(seat: Seat, prove: bool = False) -> None:
     """Pin this process to its device. A GPU must do real work, because the libraries fall back to the CPU."""
     os.environ.update(seat.environment)
     # A user's keras.json may say otherwise.
@@ -38,9 +43,9 @@ def take_seat(seat: Seat) -> None:
     keras.config.set_dtype_policy("float32")
     try:
         gpus = backend.start(seat.threads)
-        if seat.device != CPU:
-            if gpus != 1:
-                raise RuntimeError("the training library does not see it; install the gpu extra and check the driver")
+        if seat.device != CPU and gpus != 1:
+            raise RuntimeError("the training library does not see it; install the gpu extra and check the driver")
+        if seat.device != CPU or prove:
             _train_one_step()
     except Exception as error:
         remedy = "" if seat.device == CPU else "; --gpus none trains on the CPU"

@@ -17,7 +17,8 @@ from nas1d.bench.results.folder import ResultsFolder, plan_runs
 from nas1d.bench.results.recorder import batch_seconds
 from nas1d.bench.results.schemas import SCHEMAS
 from nas1d.bench.results.tables import Table
-from nas1d.harness.devices import Gpu, Machine
+from nas1d.harness.devices import Machine
+from nas1d.harness.gpus import Gpu
 from nas1d.harness.settings import resolve_settings
 from nas1d.harness.study import new_study, with_strategies, write_study
 from nas1d.strategies.context import Caps

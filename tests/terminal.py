@@ -15,7 +15,16 @@ class Terminal:
     def __init__(self, socket, *arguments, size=(80, 24), env=None):
         self._tmux = ["tmux", "-u", "-f", os.devnull, "-S", str(socket)]
         variables = {"PYTHONPATH": TESTS / "plugins", **(env or {})}
-        command = ["env", *(f"{name}={value}" for name, value in variables.items()), COMMAND, *map(str, arguments)]
+        command = [
+            "env",
+            "-u",
+            "COLUMNS",
+            "-u",
+            "LINES",
+            *(f"{name}={value}" for name, value in variables.items()),
+            COMMAND,
+            *map(str, arguments),
+        ]
         script = f"trap : INT; {shlex.join(command)}; echo exit $?; read"
         self._call("new-session", "-d", "-x", str(size[0]), "-y", str(size[1]), "bash", "-c", script)
 
@@ -36,7 +45,7 @@ class Terminal:
             return all(map(self.text().__contains__, parts))
 
         try:
-            wait_for(found)
+            wait_for(found, 60)
         except AssertionError:
             raise AssertionError(f"{parts} never came on this screen:\n{self.text()}") from None
 

@@ -3,42 +3,27 @@
 import os
 import subprocess
 import sys
-from types import SimpleNamespace
+from importlib.util import find_spec
 
 import pynvml
 import pytest
 
+from nas1d.bench.results.files import is_locked
+from nas1d.harness import cgroups, gpus
 from nas1d.harness.cli import main
 from nas1d.harness.devices import find_machine
 from nas1d.harness.errors import HaltError
 from nas1d.harness.telemetry import Telemetry
 from nas1d.strategies.errors import InputError
-from support import TINY, table
-
-GIB = 2**30
-CARDS = {"GPU-aaaa": 11 * GIB, "GPU-bbbb": 8 * GIB}
-
-
-def fail(code):
-    raise pynvml.NVMLError(code)
+from simulated.cards import CARDS, ENVIRONMENT, FUNCTIONS, GIB, fail
+from support import TINY, events, finish, run, start, table, wait_for
 
 
 @pytest.fixture(autouse=True)
 def two_unequal_cards(monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    functions = {
-        "Init": lambda: None,
-        "DeviceGetCount": lambda: 2,
-        "DeviceGetHandleByIndex": list(CARDS).__getitem__,
-        "DeviceGetHandleByUUID": str,
-        "DeviceGetUUID": str,
-        "DeviceGetName": lambda card: "Simulated",
-        "DeviceGetMemoryInfo": lambda card: SimpleNamespace(total=CARDS[card], used=GIB),
-        "DeviceGetUtilizationRates": lambda card: SimpleNamespace(gpu=70),
-        "DeviceGetPowerUsage": lambda card: 150_000 if card == "GPU-aaaa" else fail(pynvml.NVML_ERROR_NOT_SUPPORTED),
-    }
-    for name, function in functions.items():
-        monkeypatch.setattr(pynvml, f"nvml{name}", function)
+    for name, function in FUNCTIONS.items():
+        monkeypatch.setattr(pynvml, name, function)
 
 
 def pinned(numbers, trainers=None):
@@ -109,3 +94,80 @@ def test_an_unusable_card_stops_the_study_instead_of_training_on_the_cpu(data, o
     assert "cannot train on GPU-" in capsys.readouterr().err
     assert table(out, "trials").is_empty() and table(out, "runs").is_empty()
     assert main(["run", str(data), "--out", str(out), *TINY]) == 0
+
+
+def test_a_card_that_is_there_but_out_of_reach_is_never_taken_for_none(monkeypatch, tmp_path):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2")
+    with pytest.raises(HaltError, match="names 2"):
+        find_machine(None)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    monkeypatch.setattr(gpus, "_BUS", tmp_path / "bus")
+    monkeypatch.setattr(gpus, "_DEVICE_FILES", tmp_path)
+    for code, files in (
+        (pynvml.NVML_ERROR_DRIVER_NOT_LOADED, {"bus/a/vendor": "0x10de\n", "bus/a/class": "0x030000\n"}),
+        (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, {"nvidia0": ""}),
+    ):
+        monkeypatch.setattr(pynvml, "nvmlInit", lambda code=code: fail(code))
+        assert find_machine(None).gpus == ()
+        write(tmp_path, files)
+        with pytest.raises(HaltError, match="--gpus none"):
+            find_machine(None)
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"member": "0::/\n", "cpu.max": "50000 100000", "memory.max": str(GIB)},
+        {"member": "0::/job/step\n", "job/cpu.max": "1 1", "job/step/cpu.max": "max 1", "job/memory.max": str(GIB)},
+        {
+            "member": "4:cpu,cpuacct:/docker/abc\n3:memory:/docker/abc\n0::/\n",
+            "cpu/cpu.cfs_quota_us": "100000",
+            "cpu/cpu.cfs_period_us": "100000",
+            "memory/memory.limit_in_bytes": str(GIB),
+        },
+    ],
+    ids=["container", "batch job", "version 1"],
+)
+def test_trainers_and_caps_follow_a_control_groups_limits(monkeypatch, tmp_path, files):
+    write(tmp_path, files)
+    monkeypatch.setattr(cgroups, "_ROOT", tmp_path)
+    monkeypatch.setattr(cgroups, "_MEMBERSHIP", tmp_path / "member")
+    machine = find_machine(())
+    assert (len(machine.seats(None)), machine.memory_cap(None)) == (1, GIB // 2)
+
+
+def test_runs_go_side_by_side_and_stop_resumably_when_a_card_vanishes(data, out, tmp_path):
+    flags = [data, "--out", out, "--strategies", "random", "--repeats", 2, "--trials", 8, "--epochs", 2]
+    flags += ["--max-macs", 20_000]
+    simulated = {"env": ENVIRONMENT | {"LOST_CARDS": str(tmp_path)}}
+    process = start("run", *flags, "--gpus-per-run", 1, **simulated)
+    wait_for(lambda: sum(map(is_locked, out.glob("work/*/lock"))) == 2 and events(out, "told"))
+    (lost := tmp_path / "GPU-bbbb").touch()
+    assert "GPU-bbbb" in finish(process, 1)[1].partition("Stopped:")[2]
+    assert table(out, "runs").is_empty()
+    assert "began on 2 GPUs, and 0 are visible" in run(*flags, status=1)[1]
+    lost.unlink()
+    text = run(*flags, "--gpus-per-run", 1, **simulated)[0]
+    trials, runs = table(out, "trials"), table(out, "runs")
+    assert sorted(trials.select("run_id", "trial").rows()) == [(one, n) for one in runs["run_id"] for n in range(8)]
+    assert "crashed" not in trials["status"]
+    assert set(trials["device"]) == set(CARDS)
+    assert all(name in "".join(runs["hardware"]) for name, _ in CARDS.values())
+    assert "times do not compare" in " ".join(text.split())
+    assert "asks for 3" in run(*flags, "--gpus-per-run", 3, status=2, **simulated)[1]
+
+
+def test_doctor_proves_each_card_and_names_what_is_missing(tmp_path):
+    (tmp_path / "GPU-bbbb").touch()
+    text = finish(start("doctor", "--out", tmp_path, env=ENVIRONMENT | {"LOST_CARDS": str(tmp_path)}), 1)[0]
+    grades = {line[7:18].strip(): line[:7].strip() for line in text.splitlines()}
+    assert [grades[name] for name in ("driver", "CPU", "GPU 0", "GPU 1")] == ["ok", "ok", "ok", "FAULT"]
+    assert all(part in text for part in ("570.86.10", "Big card, 11 GiB", "cannot train on GPU-bbbb"))
+    assert ("TensorFlow does not find" in text) != bool(find_spec("nvidia"))
+    assert "tensorflow trains on it" in finish(start("doctor", env={"CUDA_VISIBLE_DEVICES": "-1"}))[0]

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*")
 def scripted(folder):
     def main(connection):
         device, kept = connection.recv().device, []
-        if device == "broken":
+        if device == "broken" or (folder / "lost").exists():
             os._exit(3)
         connection.send(Ready())
         while True:
@@ -33,6 +33,10 @@ def scripted(folder):
             with (folder / "attempts").open("a") as attempts:
                 attempts.write(str(trial.number))
             need = trial.config["need"]
+            if need == "lost":
+                (folder / "lost").touch()
+            if need in ("lost", "crash"):
+                os._exit(4)
             if need == "leak":
                 kept.append(b"x" * (MOST_GROWTH_BYTES + 2**24))
             full = need == "too much" or (need == "all" and shared)
@@ -70,3 +74,9 @@ def test_a_trainer_lives_on_until_its_memory_grows(tmp_path):
 def test_a_trainer_that_cannot_start_halts_the_study_and_blames_no_trial(tmp_path):
     with pytest.raises(HaltError, match=r"no trainer starts on broken: .*exit status 3"):
         train(tmp_path, ["broken"], ["little"])
+
+
+def test_a_crash_is_the_trials_fault_only_if_its_card_still_works(tmp_path):
+    assert [result.status for result in train(tmp_path, "a", ["crash", "little"])] == ["crashed", "completed"]
+    with pytest.raises(HaltError, match="a no longer answers"):
+        train(tmp_path, "a", ["lost"])

@@ -50,7 +50,7 @@ def test_a_study_ends_on_its_results_and_leaves_its_summary(terminal, data, out)
 
 def test_a_study_outlives_its_view_and_shows_as_interrupted_when_it_dies(terminal, data, out):
     own = terminal("run", data, "--out", out, *ENDLESS, *SMALL)
-    own.shows("best validation 0.")
+    own.shows("trials, best validation")
     (coordinator,) = own.process.children()
     own.press("q")
     own.shows("still running")
@@ -99,7 +99,8 @@ def test_a_fault_in_the_view_falls_back_to_lines(terminal, data, out, tmp_path):
 @pytest.mark.parametrize("status", [130, 143])
 def test_stopping_a_search_keeps_its_model(terminal, data, out, status):
     own = terminal("search", data, "--out", out, "--budget", "1h", "--epochs", 30, "--gpus", "none", "--trainers", 1)
-    own.shows("best validation 0.")
+    own.shows("RUNNING")
+    wait_for(lambda: any(event["final"] for event in events(out, "told")))
     (coordinator,) = own.process.children()
     if status == 130:
         own.press("q")

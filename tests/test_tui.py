@@ -158,6 +158,6 @@ _POINTS = st.lists(st.tuples(st.floats(0, 1e7), st.floats(-(2.0**40), 2.0**40, w
 def test_a_chart_of_any_figures_keeps_to_its_box(lines, steps, width, height):
     chart = Chart()
     chart.plot("", [Line("a", *np.array(sorted(points)).T, "red", steps) for points in lines])
-    rows = chart.drawing(App().console, width, height).plain.splitlines()
+    rows = list(map(str, chart.drawing(App().console, width, height)))
     assert len(rows) == height
     assert {len(row) for row in rows if row[8:9] in ("┤", "│")} == {width}

@@ -9,7 +9,7 @@ from nas1d.bench.analysis.findings import Findings
 from nas1d.bench.analysis.intervals import FEW_UNITS
 from nas1d.bench.analysis.summary import baseline
 from nas1d.bench.metrics import sign
-from nas1d.tui.exhibits import dataset_title
+from nas1d.tui.exhibits import UNLIKE, dataset_title
 from nas1d.tui.text import clock, compact, counted, score, spoken
 
 _NOT_ADAPTIVE = ("random", "published")
@@ -102,8 +102,8 @@ def _fairness(findings: Findings) -> Iterator[str]:
 
 def _troubles(findings: Findings) -> Iterator[str]:
     runs = findings.runs
-    if runs.select("hardware", "trainers", "precision").n_unique() > 1:
-        yield "The runs used different hardware, precisions or numbers of trainers, so their times do not compare."
+    if findings.on_unlike_machines:
+        yield UNLIKE
     if late := int((runs["wall_s"] > findings.settings["budget"]).sum()):
         yield f"{counted(late, 'run')} took longer than the budget."
     troubled = runs.filter(pl.col("status").is_in(["failed", "killed_at_limit"]))

@@ -14,6 +14,7 @@ from nas1d.bench.data.dataset import PARTS
 from nas1d.bench.metrics import ERRORS
 from nas1d.tui.text import clock, compact, counted, score, titled
 
+UNLIKE = "The runs used different hardware, precisions or numbers of trainers, so their times do not compare."
 _FIGURES = {"best": "best", "worst": "worst", "mean": "mean", "std": "std dev"}
 _PARAMETERS_SHOWN = 6
 
@@ -45,6 +46,11 @@ def trial_exhibits(findings: Findings) -> Iterator[Exhibit]:
 
 def dataset_title(findings: Findings) -> str:
     return titled(findings.name, findings.dataset["synthetic"])
+
+
+def timed(findings: Findings, note: str) -> str:
+    """The note under anything that sets times side by side."""
+    return f"{note} {UNLIKE * findings.on_unlike_machines}".strip()
 
 
 def _rows(frame: pl.DataFrame, columns: _Columns) -> list[list[str]]:
@@ -140,7 +146,13 @@ def _times(findings: Findings) -> Exhibit:
     ]
     note = "Good: it ended by itself. Acceptable: it was stopped at the budget. Excessive: it was killed at the limit."
     header = ["strategy", "runs", *_FIGURES.values(), "verdicts"]
-    return Exhibit("run-time", "Run time (h:mm:ss)", frame, [header, *rows], note * bool(findings.settings["trials"]))
+    return Exhibit(
+        "run-time",
+        "Run time (h:mm:ss)",
+        frame,
+        [header, *rows],
+        timed(findings, note * bool(findings.settings["trials"])),
+    )
 
 
 def _work(findings: Findings) -> Exhibit:
@@ -167,7 +179,7 @@ def _to_target(findings: Findings) -> Exhibit | None:
         f"To reach a validation {findings.metric} of {score(findings.target)}",
         frame,
         [["strategy", "runs that did", "time", "epochs", "trials"], *rows],
-        "Medians over all runs, so there is none unless over half got there.",
+        timed(findings, "Medians over all runs, so there is none unless over half got there."),
     )
 
 

@@ -1,6 +1,5 @@
 """How long a study has left, and plain progress lines on standard error."""
 
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
@@ -28,12 +27,15 @@ class Forecast:
         for kin in ((run["dataset"], run["strategy"]), (run["dataset"],), ()):
             self._seconds[kin].append(run["wall_s"])
 
-    def time_left(self, key: RunKey | None = None, journal: Journal | None = None, elapsed_s: float = 0) -> str:
-        """While that run is going, or else between runs."""
-        current = self._projected(key, journal, elapsed_s) if key and journal else None
-        seconds = [self._usual(other) or current for other in self.waiting if other != key]
-        seconds += [None if current is None else current - elapsed_s] if key else []
-        return "time left unknown" if None in seconds else f"about {clock(sum(filter(None, seconds)))} left"
+    def time_left(self, going: Mapping[RunKey, tuple[Journal, float]], at_once: int) -> str:
+        """`going` has each open run's journal and seconds."""
+        whole = {key: self._projected(key, *run) for key, run in going.items()}
+        current = next(filter(None, whole.values()), None)
+        guesses = {key: whole.get(key) or self._usual(key) or current for key in self.waiting}
+        left = [max(0, guess - going[key][1]) if key in going else guess for key, guess in guesses.items() if guess]
+        if len(left) < len(guesses):
+            return "time left unknown"
+        return f"about {clock(max([sum(left) / at_once, *left]))} left"
 
     def _usual(self, key: RunKey) -> float | None:
         """The mean time of the ended runs that are most like this one."""
@@ -68,25 +70,31 @@ def standing(live: Live) -> str:
 
 
 class Progress:
-    def __init__(self, plan: Sequence[RunKey], ended: Iterable[Mapping[str, Any]], settings: Mapping[str, Any]) -> None:
+    def __init__(
+        self, plan: Sequence[RunKey], ended: Iterable[Mapping[str, Any]], settings: Mapping[str, Any], at_once: int
+    ) -> None:
         self._planned, self._trials, self._forecast = len(plan), settings["trials"], Forecast(plan, ended, settings)
-        self._last_line = time.monotonic()
+        self._at_once = at_once
+        self._going: dict[RunKey, tuple[Journal, float]] = {}
+        self._last_lines: dict[RunKey, float] = {}
 
     def tick(self, key: RunKey, metric: str, journal: Journal, elapsed_s: float) -> None:
-        if time.monotonic() - self._last_line >= min(max(elapsed_s / 10, 5), 300):
-            state = f"{run_state(journal, metric, self._trials)}, {clock(elapsed_s)}"
-            self._line(key, state, self._forecast.time_left(key, journal, elapsed_s))
+        self._going[key] = journal, elapsed_s
+        if elapsed_s - self._last_lines.setdefault(key, elapsed_s) >= min(max(elapsed_s / 10, 5), 300):
+            self._last_lines[key] = elapsed_s
+            self._line(key, f"{run_state(journal, metric, self._trials)}, {clock(elapsed_s)}")
 
     def ended(self, key: RunKey, run: dict[str, Any]) -> None:
         self._forecast.add(run)
+        self._going.pop(key, None)
         failed = f" ({run['failed_trials']} failed)" if run["failed_trials"] else ""
         state = (
             f"{run['status'].replace('_', ' ')} in {clock(run['wall_s'])} ({run['reason']}); "
             f"{counted(run['trials'], 'trial')}{failed}, "
             f"validation {score(run['val_score'])}, test {score(run['test_score'])}"
         )
-        self._line(key, state, self._forecast.time_left())
+        self._line(key, state)
 
-    def _line(self, key: RunKey, state: str, left: str) -> None:
-        self._last_line = time.monotonic()
+    def _line(self, key: RunKey, state: str) -> None:
+        left = self._forecast.time_left(self._going, self._at_once)
         say(f"[{self._planned - len(self._forecast.waiting - {key})}/{self._planned}] {key.run_id}: {state}; {left}")

@@ -16,6 +16,7 @@ from nas1d.bench.analysis.intervals import Tested, resampled_scores
 from nas1d.bench.analysis.resources import Usage
 from nas1d.bench.metrics import ERRORS, sign
 from nas1d.bench.results.reading import Results
+from nas1d.bench.results.schemas import THEN
 from nas1d.strategies.spaces.blueprint import Blueprint
 
 T = TypeVar("T")
@@ -62,6 +63,11 @@ class Findings:
     def has_many_splits(self) -> bool:
         """A given test part stays the same under `resample`."""
         return bool(self.settings["resample"]) and not self.dataset["split_given"] and self.compared_on == "test"
+
+    @property
+    def on_unlike_machines(self) -> bool:
+        kinds = self.runs.select("hardware", "trainers", "precision")
+        return kinds.n_unique() > 1 or kinds["hardware"].str.contains(THEN, literal=True).any()
 
     @cached_property
     def scores(self) -> pl.DataFrame:

@@ -58,6 +58,10 @@ class RunFolder:
         return self.path / "run.log"
 
     @property
+    def hardware(self) -> Path:
+        return self.path / "hardware.json"
+
+    @property
     def scratch(self) -> Path:
         """Deleted when the run has ended for good."""
         return self.path / "scratch"
@@ -95,6 +99,14 @@ class ResultsFolder:
         return self.work / "staging"
 
     @property
+    def attempts(self) -> Path:
+        return self.work / "attempts"
+
+    @property
+    def models(self) -> Path:
+        return self.path / ("model" if self.of_search else "models")
+
+    @property
     def command(self) -> Path:
         """The working folder and the arguments of the latest command, to show how to resume."""
         return self.work / "command.json"
@@ -108,7 +120,7 @@ class ResultsFolder:
         return RunFolder(self.work / run_id)
 
     def model(self, run_id: str) -> Path:
-        return self.path / "model" if self.of_search else self.path / "models" / run_id
+        return self.models if self.of_search else self.models / run_id
 
     def read_study(self) -> dict[str, Any]:
         try:

@@ -70,7 +70,7 @@ class Live:
         if (seen := (folder.study.stat().st_mtime_ns, len(Table(folder, "runs").parts()))) != self._seen:
             self.results, self._seen = Results(folder.path), seen
             self.ended = {run["run_id"]: run for run in self.results.runs.iter_rows(named=True)}
-        begun = {path.name for path in folder.work.glob("*")}
+        begun = {path.parent.name for path in folder.work.glob("*/lock")}
         waiting = [key for key in self.results.plan if key.run_id not in self.ended]
         self.open = {
             key.run_id: self.open.get(key.run_id) or OpenRun(self.results, key)

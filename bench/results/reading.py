@@ -32,7 +32,7 @@ class Results:
     def __getattr__(self, name: str) -> pl.DataFrame:
         if name not in SCHEMAS:
             raise AttributeError(f"there is no table {name!r}; the tables are {', '.join(SCHEMAS)}")
-        setattr(self, name, frame := Table(self.folder, name).read())
+        setattr(self, name, frame := Table(self.folder, name).read().rechunk())
         return frame
 
     def __dir__(self) -> list[str]:

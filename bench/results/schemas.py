@@ -2,6 +2,8 @@
 
 import pyarrow as pa
 
+THEN = ", then "  # between the machines in `hardware`, for a run that moved
+
 _TEXT, _WHOLE, _REAL, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 
 SCHEMAS = {

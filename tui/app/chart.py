@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from rich.console import Console
 from rich.terminal_theme import TerminalTheme
 from rich.text import Text
+from textual.geometry import Size
+from textual.strip import Strip
 from textual.widget import Widget
 
 from nas1d.tui.sketch import braille
@@ -59,6 +61,7 @@ class Chart(Widget):
         self._across: Callable[[float], str] = figure
         self._span: tuple[float, float] | None = None
         self._empty = ""
+        self._drawn: tuple[Size | None, list[Text]] = None, []
 
     def plot(
         self,
@@ -70,18 +73,24 @@ class Chart(Widget):
     ) -> None:
         self.border_title = Text(title)
         self._lines, self._across, self._span, self._empty = [one for one in lines if len(one.x)], across, span, empty
+        self._drawn = None, []
         self.refresh()
 
-    def render(self) -> Text:
-        return self.drawing(self.app.console, *self.size)
+    def render_line(self, y: int) -> Strip:
+        """Line by line, because wrapping a whole chart as text takes longer than drawing it."""
+        if self._drawn[0] != self.size:
+            self._drawn = self.size, self.drawing(self.app.console, *self.size)
+        row = self._drawn[1][y] if y < len(self._drawn[1]) else Text()
+        segments = Strip(Text.assemble(row).render(self.app.console)).apply_style(self.rich_style)
+        return segments.adjust_cell_length(self.size.width, self.rich_style)
 
-    def drawing(self, console: Console, columns: int, lines: int) -> Text:
+    def drawing(self, console: Console, columns: int, lines: int) -> list[Text]:
         several = len(self._lines) > 1
         entries = (Text(f"{_mark(at)}\N{NO-BREAK SPACE}{one.label}", one.style) for at, one in enumerate(self._lines))
         legend = list(Text("  ").join(entries).wrap(console, columns)) if several else []
         width, height = columns - _MARGIN - 1, lines - 1 - len(legend)
         if not self._lines or width < 4 or height < 2:
-            return Text("Too small to draw." if self._lines else self._empty, "dim")
+            return [Text("Too small to draw." if self._lines else self._empty, "dim")]
         left, right = min(one.x[0] for one in self._lines), max(one.x[-1] for one in self._lines)
         low, high = self._span or (min(one.y.min() for one in self._lines), max(one.y.max() for one in self._lines))
         if low == high:
@@ -97,7 +106,7 @@ class Chart(Widget):
                 row.append("".join(letter for _, letter in same), self._lines[owner].style)
         first, last = self._across(left), self._across(right)
         axis = Text(f"{'':{_MARGIN}}└{first}{last:>{max(0, width - len(first))}}", "dim")
-        return Text("\n", no_wrap=True).join([*rows, axis, *legend])
+        return [*rows, axis, *legend]
 
     def _draw(self, edges: NDArray[Any], low: float, high: float, height: int) -> tuple[list[list[str]], NDArray[Any]]:
         """Each cell's letter, and the number of the line that gives it its colour."""

@@ -72,8 +72,9 @@ class Overview(Pane, can_focus=True):
     def _clocks(self) -> Iterator[Text]:
         live, width = self.view.live, max(12, self.size.width // 5)
         plan, settings, run = live.results.plan, live.results.study["settings"], live.current
-        forecast = Forecast(plan, live.ended.values(), settings)
-        left = forecast.time_left(run.key, run.journal, run.elapsed_s) if run else forecast.time_left()
+        going = {one.key: (one.journal, one.elapsed_s) for one in live.open.values()}
+        at_once = max(1, sum(one.running for one in live.open.values()))
+        left = Forecast(plan, live.ended.values(), settings).time_left(going, at_once)
         if live.state == "finished":
             left = f"took {clock(sum(ended['wall_s'] for ended in live.ended.values()))}"
         ended = f"{len(live.ended)} of {counted(len(plan), 'run')} ended"
@@ -83,7 +84,7 @@ class Overview(Pane, can_focus=True):
             times = f" {clock(run.elapsed_s)} of budget {clock(budget)} (┃), limit {clock(limit)}"
             yield Text.assemble(("Run   ", "bold"), _bar(run.elapsed_s / limit, width, budget / limit), times)
             state = run_state(run.journal, live.results.datasets[run.key.dataset]["metric"], settings["trials"])
-            yield Text(f"      {run.key.run_id}: {state}")
+            yield Text(f"      {run.key.run_id}: {state}" + f" (one of {at_once} running)" * (at_once > 1))
 
     def _grid(self) -> Text:
         live, lines, seen = self.view.live, [], set()
@@ -128,7 +129,8 @@ class Overview(Pane, can_focus=True):
             steps = improvements(run.trials(), findings.metric)
             lines.append(Line("this run", steps[cost].to_numpy(), steps["best"].to_numpy(), "bold", steps=True))
         self.query_one(Chart).plot(
-            f"{dataset_title(findings)}: best validation {findings.metric} by {_COST_NAMES[cost]}, median run",
+            f"{dataset_title(findings)}: best validation {findings.metric} by {_COST_NAMES[cost]}"
+            + ", median run" * (len(findings.runs) > len(findings.strategies)),
             lines,
             clock if cost == "elapsed_s" else figure,
             empty="Reading the trials…" if self._curves is None else "No network has a score yet.",

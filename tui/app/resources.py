@@ -22,11 +22,14 @@ class Resources(Pane):
 
     def compose(self) -> ComposeResult:
         yield Words(classes="heading")
-        yield Charts()
+        devices = 1 + len(self.view.live.results.study["environment"]["machine"]["gpus"])
+        yield Charts(*(Chart() for _ in range(2 * devices)))
 
     def show(self) -> None:
         live = self.view.live
-        run_id, results = live.current.key.run_id if live.current else self.view.shown_run, live.results
+        # A run that was opened gives way to a live one, unless it is live itself.
+        follows = live.current and self.view.run_id not in live.open
+        run_id, results = live.current.key.run_id if live.current and follows else self.view.shown_run, live.results
 
         def read() -> Iterator[pl.DataFrame]:
             yield Usage.of(results.of_run("telemetry", run_id or "", fresh=True)).curves
@@ -55,7 +58,7 @@ class Resources(Pane):
         devices = device_names(live.results.study, {CPU, *samples["device"].unique()})
         when = "now" if run and run.running else "at its end"
         self.query_one(Words).say(f"{self._run_id}. {NO_GPU * (len(devices) == 1)}")
-        charts = iter(self.query_one(Charts).at_least(2 * len(devices)))
+        charts = iter(self.query_one(Charts).exactly(2 * len(devices)))
         for number, (device, name) in enumerate(devices.items()):
             own = samples.filter(device=device).sort("elapsed_s")
             power = own["power_w"][-1] if len(own) else None
@@ -74,8 +77,10 @@ class Resources(Pane):
 
 
 class Charts(Grid, can_focus=True):
-    def at_least(self, count: int) -> list[Chart]:
+    def exactly(self, count: int) -> list[Chart]:
         charts = list(self.query(Chart))
+        for number, chart in enumerate(charts):
+            chart.display = number < count
         if more := [Chart() for _ in range(count - len(charts))]:
             self.mount(*more)
         return [*charts, *more]

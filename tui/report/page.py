@@ -82,6 +82,7 @@ def write_report(results: Results, out: Path, target: float | None) -> list[Find
     for name in SCHEMAS:
         with (out / f"{name}.parquet").open("wb") as file:
             getattr(results, name).write_parquet(file)
+    del results.epochs  # the largest table, which no statistic needs
     every, writer = study_findings(results, target), _Writer(out)
     datasets = [writer.dataset(findings) for findings in every]
     ranks = writer.exhibits([rank_exhibit(every)])
@@ -165,5 +166,6 @@ def _environment(results: Results) -> dict[str, str]:
         ),
         "memory": f"{about['machine']['memory_bytes'] / 2**30:.0f} GiB",
         **{name: about[name] for name in ("platform", "python", "backend")},
+        **({"image": ", ".join(about["images"])} if "images" in about else {}),
         "libraries": ", ".join(f"{name} {version}" for name, version in about["libraries"].items()),
     }

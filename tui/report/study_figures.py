@@ -14,7 +14,7 @@ from nas1d.bench.analysis.resources import mean_curve
 from nas1d.bench.analysis.summary import SCORE_COLUMNS, baseline
 from nas1d.bench.results.journal import CPU
 from nas1d.tui.devices import NO_GPU, device_names, measures
-from nas1d.tui.exhibits import dataset_title
+from nas1d.tui.exhibits import dataset_title, timed
 from nas1d.tui.report.canvas import Plate, line_style, new_figure
 from nas1d.tui.text import time_unit
 
@@ -83,7 +83,7 @@ def _time_boxes(findings: Findings) -> Plate:
             axes.axvline(findings.settings[mark] / unit, color="grey", linestyle=dashes, label=mark)
     axes.set_xlim(left=0)
     _legend(figure, [axes])
-    return Plate("run-time", figure, "Each run's time, failed and killed ones too.")
+    return Plate("run-time", figure, timed(findings, "Each run's time, failed and killed ones too."))
 
 
 def _best_so_far(findings: Findings) -> Plate:
@@ -101,9 +101,8 @@ def _best_so_far(findings: Findings) -> Plate:
         axes.locator_params(axis="x", nbins=5)
     panels[0].set_ylabel(f"best validation {findings.metric}")
     _legend(figure, panels)
-    return Plate(
-        "best-so-far", figure, "The best validation score so far: the median run, and the middle half of runs."
-    )
+    caption = "The best validation score so far: the median run, and the middle half of runs."
+    return Plate("best-so-far", figure, timed(findings, caption))
 
 
 def _sizes(findings: Findings) -> Plate:
@@ -161,4 +160,4 @@ def profile_plate(every: Sequence[Findings]) -> Plate:
     caption = (
         f"Performance profiles of the time to each data set's target, over {problems} problems (data set and repeat)."
     )
-    return Plate("profiles", figure, caption)
+    return Plate("profiles", figure, timed(max(every, key=lambda one: one.on_unlike_machines), caption))

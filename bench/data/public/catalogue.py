@@ -13,6 +13,10 @@ ARCHIVE_PREFIX = "ucr:"
 RECORD_SETS = {"mitbih": "mitbih", "ptbxl-bmi": "ptbxl"}
 
 
+def is_public(source: str) -> bool:
+    return source in RECORD_SETS or source.lower().startswith(ARCHIVE_PREFIX)
+
+
 def record_set(name: str) -> Any:
     """A module with a `RECIPE`, and `cohort(local_copy, selection)`."""
     return import_module(f"{__package__}.{RECORD_SETS[name]}")

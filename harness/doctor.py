@@ -1,0 +1,123 @@
+"""The `doctor` command: what this machine can do, and how to mend what it cannot."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Literal
+
+import pynvml
+
+from nas1d.bench.results.journal import CPU
+from nas1d.harness import image
+from nas1d.harness.devices import Machine, Seat, backend_name, find_machine
+from nas1d.harness.errors import HaltError
+from nas1d.harness.gpus import Gpu, has_card_on_bus, visible_gpus
+from nas1d.harness.launcher import Launcher, start_launcher
+from nas1d.harness.study import installed_libraries
+from nas1d.tui.text import counted, printable
+
+_GIB = 2**30
+_LEAST_DRIVER = 525
+_LEAST_FREE_GIB = 2
+_GIB_FOR_A_TRAINER = 1
+_GPU_EXTRA = 'Install the gpu extra (pip install "PATH-TO-CLONE[gpu]"), or use the full image.'
+
+
+@dataclass(frozen=True)
+class _Finding:
+    subject: str
+    state: str
+    remedy: str = ""
+    grade: Literal["ok", "note", "FAULT"] = "ok"
+
+
+def examine(out: Path) -> int:
+    """Prints each finding as it comes. Returns 1 if any is a fault."""
+    faulty = False
+    with start_launcher() as launcher:
+        for found in _findings(out, launcher):
+            remedy = f"\n{'':18}{found.remedy}" * bool(found.remedy)
+            print(printable(f"{found.grade:7}{found.subject:11}{found.state}{remedy}"), flush=True)
+            faulty |= found.grade == "FAULT"
+    return int(faulty)
+
+
+def _findings(out: Path, launcher: Launcher) -> Iterator[_Finding]:
+    machine = find_machine(())
+    yield _Finding("cores", f"{machine.cores} of {machine.processor}, training in {machine.best_precision}")
+    yield _memory(machine)
+    yield _disk(out)
+    yield _Finding("libraries", ", ".join(f"{name} {number}" for name, number in installed_libraries().items()))
+    gpus: list[Gpu] = []
+    try:
+        yield _driver(gpus := visible_gpus())
+    except HaltError as error:
+        yield _Finding(
+            "driver", str(error), "After an upgrade, restart the machine. A container must be made anew.", "FAULT"
+        )
+    if backend_name() == "tensorflow" and (gpus or any(metadata.distributions(name="nvidia-cudnn-cu12"))):
+        yield _cuda(launcher)
+    yield _step(launcher, "CPU", CPU, f"{backend_name()} trains on it")
+    for number, gpu in enumerate(gpus):
+        about = f"{gpu.name}, {gpu.memory_bytes / _GIB:.0f} GiB, {gpu.uuid}"
+        yield _step(launcher, f"GPU {number}", gpu.uuid, about)
+
+
+def _memory(machine: Machine) -> _Finding:
+    state, fitting = f"{machine.memory_bytes / _GIB:.1f} GiB", machine.memory_bytes // (_GIB_FOR_A_TRAINER * _GIB)
+    if fitting >= machine.cores:
+        return _Finding("memory", state)
+    return _Finding(
+        "memory", f"{state}, too little for a trainer on each core", f"Give --trainers {fitting or 1}.", "note"
+    )
+
+
+def _disk(out: Path) -> _Finding:
+    place = next(path for path in (out.absolute(), *out.absolute().parents) if os.path.exists(path))  # noqa: PTH110
+    if not (place.is_dir() and os.access(place, os.W_OK | os.X_OK)):
+        return _Finding("disk", f"cannot write to {place}", f"Give another --out{image.unwritable_remedy()}.", "FAULT")
+    free = shutil.disk_usage(place).free / _GIB
+    state = f"{free:,.1f} GiB free in {place}"
+    if free >= _LEAST_FREE_GIB:
+        return _Finding("disk", state)
+    return _Finding("disk", state, "Free some, or give another --out: a full disk stops a study.", "note")
+
+
+def _driver(gpus: list[Gpu]) -> _Finding:
+    release = None
+    with contextlib.suppress(pynvml.NVMLError):
+        pynvml.nvmlInit()
+        release = pynvml.nvmlSystemGetDriverVersion()
+    if release is None:
+        card = "this machine has an NVIDIA card, but no driver for it is in reach" if has_card_on_bus() else "none"
+        remedy = f"For a GPU, install NVIDIA's driver ({_LEAST_DRIVER} or later); in a container, give --gpus all."
+        return _Finding("driver", f"{card}, so studies train on the CPU", remedy, "note")
+    state = f"{release}, with {counted(len(gpus), 'visible GPU')}"
+    if not gpus:
+        return _Finding(
+            "driver", state, "For a GPU, unset CUDA_VISIBLE_DEVICES, or ask your scheduler for one.", "note"
+        )
+    if int(release.partition(".")[0]) < _LEAST_DRIVER:
+        return _Finding(
+            "driver", state, f"CUDA 12 needs {_LEAST_DRIVER} or later; 580 is the last for Pascal cards.", "FAULT"
+        )
+    return _Finding("driver", state)
+
+
+def _cuda(launcher: Launcher) -> _Finding:
+    parts = launcher.call("nas1d.harness.cuda:found_parts")
+    if missing := [name for name, found in parts.items() if not found]:
+        return _Finding("CUDA", f"TensorFlow does not find {', '.join(missing)}", _GPU_EXTRA, "FAULT")
+    return _Finding("CUDA", f"TensorFlow finds {', '.join(parts)}")
+
+
+def _step(launcher: Launcher, subject: str, device: str, about: str) -> _Finding:
+    try:
+        launcher.call("nas1d.harness.trainer:try_seat", Seat(device, 1))
+    except HaltError as error:
+        return _Finding(subject, about if device != CPU else "it cannot train", str(error), "FAULT")
+    return _Finding(subject, about + (": a training step works" * (device != CPU)))
