@@ -38,10 +38,12 @@ ENV PATH=/opt/venv/bin:/opt/cuda/nvcc/bin:${PATH} \
     NAS1D_RESULTS=/results
 
 COPY . /opt/source
-RUN pip install --no-cache-dir --no-deps --no-build-isolation /opt/source \
+# Ubuntu's own user has a private home, where `container run` may have to mount a caller's files.
+RUN rm -rf /home/* \
+    && pip install --no-cache-dir --no-deps --no-build-isolation /opt/source \
     && chmod -R a+rX /opt/venv/lib/python3*/site-packages/nas1d
 
 USER 10001
 WORKDIR /results
 VOLUME /results
-ENTRYPOINT ["tini", "--", "nas1d-bench"]
+ENTRYPOINT ["tini", "-s", "--", "nas1d-bench"]

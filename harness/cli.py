@@ -31,9 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(others)}")
     parsed.others = others
     # The command that resumes it.
-    parsed.given = [argument for argument in given if argument != terminal.BEHIND]
-    if image.image_id():
-        parsed.given = ["container", "run", *parsed.given[given[0] == "run" :]]
+    parsed.given = image.outer_arguments() or [argument for argument in given if argument != terminal.BEHIND]
     resumes = parsed.command in (commands.run, commands.search)
     try:
         with signals_raise():

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import ray
+from ray.exceptions import LocalRayletDiedError, NodeDiedError, OutOfMemoryError, RayError, WorkerCrashedError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from nas1d.bench.data.dataset import Dataset
@@ -47,6 +48,7 @@ class _Need:
 
     cores: int
     gpus: int
+    cpu_is_meant: bool
 
     def fits(self, node: dict[str, Any]) -> int:
         """How many times."""
@@ -78,7 +80,7 @@ def connected(address: str, settings: Settings) -> Iterator["Cluster"]:
         ) from error
     try:
         yield Cluster(settings)
-    except ray.exceptions.RayError as error:
+    except RayError as error:
         raise HaltError(f"the cluster failed: {str(error).strip().splitlines()[-1]}") from error
     finally:
         ray.shutdown()
@@ -95,7 +97,9 @@ def _need(settings: Settings) -> _Need:
     shares = [max(1, cores // (cards // gpus)) if gpus else cores for cores, cards in sizes if cards >= gpus]
     if not shares:
         raise InputError(f"--cluster: no node has {counted(gpus, 'GPU') if gpus else 'a core'} for a run")
-    return _Need(min(shares) if gpus or not settings.trainers else min(settings.trainers, max(shares)), gpus)
+    return _Need(
+        min(shares) if gpus or not settings.trainers else min(settings.trainers, max(shares)), gpus, settings.gpus == ()
+    )
 
 
 class Cluster:
@@ -148,7 +152,7 @@ class Cluster:
         for node, call in zip(self._nodes, calls, strict=True):
             try:
                 answers.append(ray.get(call, timeout=_CHECK_SECONDS))
-            except ray.exceptions.RayError as error:
+            except RayError as error:
                 cause = getattr(error, "cause", error)
                 raise InputError(f"--cluster: on the node {node['NodeManagerHostname']}: {cause}") from error
         return answers
@@ -168,10 +172,12 @@ class Cluster:
         """Yields the tasks that were lost."""
         for task in self._tasks.values():
             job, told = task.order.job, len(task.journal.told)
-            task.journal.refresh()
-            task.losses *= len(task.journal.told) == told
-            if is_locked(job.folder.lock):
-                listener.tick(job, task.journal, read_heartbeat(job.folder)[0])
+            # On NFS a file that its node has just replaced reads as stale, and this only shows progress.
+            with suppress(OSError):
+                task.journal.refresh()
+                task.losses *= len(task.journal.told) == told
+                if is_locked(job.folder.lock):
+                    listener.tick(job, task.journal, read_heartbeat(job.folder)[0])
         ready = ray.wait(list(self._tasks), timeout=_POLL_SECONDS)[0]
         # Ray waits minutes more for a task whose node went silent and left its connections open.
         dead = {node["NodeID"] for node in ray.nodes() if not node["Alive"]}
@@ -206,14 +212,18 @@ class Cluster:
 def _outcome(call: Any) -> Any:
     try:
         return ray.get(call)
-    except (ray.exceptions.NodeDiedError, ray.exceptions.WorkerCrashedError, ray.exceptions.LocalRayletDiedError):
+    except (NodeDiedError, WorkerCrashedError, LocalRayletDiedError, OutOfMemoryError):
         return _LOST
 
 
 def _share_of_node(need: _Need) -> Machine:
-    machine = find_machine(None if need.gpus else ())
+    machine = find_machine(() if need.cpu_is_meant else None)
     if len(machine.gpus) < need.gpus:
         raise HaltError(f"Ray counts GPUs there, but the driver shows {len(machine.gpus)}; see `{PRODUCT} doctor`")
+    if machine.gpus and not need.gpus:
+        raise HaltError(
+            "it has GPUs that Ray had not counted when the study began; give --gpus-per-run, or --gpus none"
+        )
     cores = min(need.cores, machine.cores)
     memory = machine.memory_bytes * cores // machine.cores
     return replace(machine, cores=cores, memory_bytes=memory, gpus=machine.gpus[: need.gpus])

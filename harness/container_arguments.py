@@ -1,7 +1,9 @@
 """The `container` command's arguments, and what a command in the image needs from this machine."""
 
 import argparse
+import json
 import os
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -9,6 +11,8 @@ from nas1d.bench.results.folder import PRODUCT
 from nas1d.harness import commands, image
 from nas1d.harness.values import as_argument, number, path, size
 from nas1d.strategies.errors import InputError
+
+_HOME = re.compile(r"(?:^|(?<==))~[^/]*")
 
 Parse = Callable[[Sequence[str]], argparse.Namespace]
 
@@ -44,7 +48,8 @@ def _build(parsed: argparse.Namespace) -> int:
 
 
 def _run(parsed: argparse.Namespace, parse: Parse) -> int:
-    arguments = [argument for argument in parsed.others if argument != "--"]
+    # The home folder is another one inside.
+    arguments = [_HOME.sub(lambda home: os.path.expanduser(home[0]), one) for one in parsed.others if one != "--"]  # noqa: PTH111
     arguments = arguments if arguments[:1] in (["run"], ["search"]) else ["run", *arguments]
     inner = parse(arguments)
     settings = commands.settings_of(inner)[1]
@@ -53,7 +58,7 @@ def _run(parsed: argparse.Namespace, parse: Parse) -> int:
     from nas1d.bench.data.public.catalogue import is_public
     from nas1d.bench.data.public.download import cache_folder
     from nas1d.harness import container
-    from nas1d.harness.gpus import visible_gpus
+    from nas1d.harness.gpus import are_hidden, visible_gpus
 
     sources = [inner.data] if isinstance(inner.data, str) else inner.data
     public = [source for source in sources if is_public(source) and not Path(source).is_file()]
@@ -61,9 +66,12 @@ def _run(parsed: argparse.Namespace, parse: Parse) -> int:
     read = [*files, *filter(None, [inner.config, inner.test, inner.local_copy]), *parsed.mount]
     if missing := [one for one in read if not one.exists()]:
         raise InputError(f"{missing[0]}: no such file or folder")
-    cards = None if settings.gpus == () else [gpu.uuid for gpu in visible_gpus()]
-    asked = bool(inner.gpus or settings.gpus or settings.gpus_per_run)
+    asked = settings.gpus != () and bool(inner.gpus or settings.gpus or settings.gpus_per_run)
+    if asked and are_hidden():
+        raise InputError("GPUs are asked for, but CUDA_VISIBLE_DEVICES hides them all")
+    cards = [] if settings.gpus == () else [gpu.uuid for gpu in visible_gpus()]
     environment = {image.RESULTS: str(image.results_root()), "XDG_CACHE_HOME": str(cache_folder().parent)}
+    environment[image.OUTER_ARGUMENTS] = json.dumps(parsed.given)
     return container.run(
         container.Request(
             parsed.image,

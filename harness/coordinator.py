@@ -1,8 +1,8 @@
 """Runs a study: checks everything, takes the folder's lock, and supervises the runs that are missing."""
 
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from importlib.util import find_spec
@@ -71,12 +71,24 @@ def run_study(
         raise InputError(f"--metric {settings.metric} does not suit labels that are {task}; see --task")
     with _place(call.cluster, settings, launcher) as place:
         coordinator = _Coordinator(folder, settings, datasets, place, launcher)
-        with study_lock(folder):
+        with study_lock(folder), _halt_kept(folder):
             return coordinator.run(call)
 
 
+@contextmanager
+def _halt_kept(folder: ResultsFolder) -> Iterator[None]:
+    """For `watch`, which may attach long after."""
+    folder.halt.unlink(missing_ok=True)
+    try:
+        yield
+    except (HaltError, OSError) as error:
+        with suppress(OSError):
+            folder.halt.write_text(str(error), "utf-8", "replace")
+        raise
+
+
 def _place(cluster: str | None, settings: Settings, launcher: Launcher) -> AbstractContextManager[Place]:
-    if not cluster:
+    if cluster is None:
         return nullcontext(Here(settings, launcher))
     if not find_spec("ray"):
         raise InputError('--cluster needs the cluster extra on every node: pip install "PATH-TO-CLONE[cluster]"')
@@ -112,7 +124,7 @@ class _Coordinator:
             raise InputError(f"the study in {folder.path} changed while this command started; give it again")
         self._place.check(folder)
         write_study(folder, self._study)
-        write_json(folder.command, {"folder": str(Path.cwd()), "arguments": call.arguments})
+        self._keep_command(call)
         revoke_all(folder)
         plan = plan_runs(self._datasets, {spec.label: settings.repeats for spec in settings.strategies})
         ended = {run["run_id"]: run for run in Table(folder, "runs").read().iter_rows(named=True)}
@@ -135,6 +147,12 @@ class _Coordinator:
         with signals_noted() as signals:
             self._place.run((self._order(key, call) for key in missing), signals, Listener(on_tick, on_end))
         return all(ended[key.run_id]["status"] in ("completed", "stopped_at_budget") for key in plan)
+
+    def _keep_command(self, call: Call) -> None:
+        planned = {entry["label"]: entry["repeats"] for entry in self._study["strategies"]}
+        for spec in self._settings.strategies:
+            if planned[spec.label] == self._settings.repeats:
+                write_json(self._folder.command(spec.label), {"folder": str(Path.cwd()), "arguments": call.arguments})
 
     def _order(self, key: RunKey, call: Call) -> Order:
         dataset, digest = self._datasets[key.dataset], self._digests[key.strategy]

@@ -79,13 +79,9 @@ def backend_name() -> str:
 
 def find_machine(gpu_numbers: tuple[int, ...] | None) -> Machine:
     """`gpu_numbers` count the visible cards from 0; None takes them all."""
-    gpus = [] if gpu_numbers == () else visible_gpus()
+    gpus = [] if gpu_numbers == () else visible_gpus(gpu_numbers)
     if not gpus and gpu_numbers != () and image.GPUS_REQUESTED in os.environ:
         raise HaltError(image.NO_RUNTIME)
-    if gpu_numbers:
-        if max(gpu_numbers) >= len(gpus):
-            raise InputError(f"--gpus asks for GPU {max(gpu_numbers)}, but {len(gpus)} are visible (they count from 0)")
-        gpus = [gpus[number] for number in gpu_numbers]
     about = Path("/proc/cpuinfo").read_text()
     model = re.search(r"^model name\s*: (.+)", about, re.MULTILINE)
     return Machine(

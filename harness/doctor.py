@@ -21,6 +21,7 @@ from nas1d.harness.study import installed_libraries
 from nas1d.tui.text import counted, printable
 
 _GIB = 2**30
+_STEP_SECONDS = 120
 _LEAST_DRIVER = 525
 _LEAST_FREE_GIB = 2
 _GIB_FOR_A_TRAINER = 1
@@ -48,7 +49,7 @@ def examine(out: Path) -> int:
 
 def _findings(out: Path, launcher: Launcher) -> Iterator[_Finding]:
     machine = find_machine(())
-    yield _Finding("cores", f"{machine.cores} of {machine.processor}, training in {machine.best_precision}")
+    yield _Finding("cores", f"{machine.cores} of {machine.processor}{', with bfloat16' * machine.has_bfloat16}")
     yield _memory(machine)
     yield _disk(out)
     yield _Finding("libraries", ", ".join(f"{name} {number}" for name, number in installed_libraries().items()))
@@ -117,7 +118,7 @@ def _cuda(launcher: Launcher) -> _Finding:
 
 def _step(launcher: Launcher, subject: str, device: str, about: str) -> _Finding:
     try:
-        launcher.call("nas1d.harness.trainer:try_seat", Seat(device, 1))
+        launcher.call("nas1d.harness.trainer:try_seat", Seat(device, 1), seconds=_STEP_SECONDS)
     except HaltError as error:
         return _Finding(subject, about if device != CPU else "it cannot train", str(error), "FAULT")
     return _Finding(subject, about + (": a training step works" * (device != CPU)))

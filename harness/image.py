@@ -1,5 +1,6 @@
 """What the Dockerfile and `container run` tell the command inside, and what it then tells the user."""
 
+import json
 import os
 import shlex
 import socket
@@ -7,6 +8,7 @@ from pathlib import Path
 
 RESULTS = "NAS1D_RESULTS"  # the parent of a study that is given no --out
 IMAGE_ID = "NAS1D_IMAGE_ID"
+OUTER_ARGUMENTS = "NAS1D_OUTER_ARGUMENTS"
 GPUS_REQUESTED = "NAS1D_GPUS_REQUESTED"
 NO_RUNTIME = (
     "the engine cannot give containers a GPU. Install the NVIDIA Container Toolkit, run "
@@ -23,8 +25,17 @@ def image_id() -> str | None:
     return os.environ.get(IMAGE_ID)
 
 
+def outer_arguments() -> list[str]:
+    """Those of the `container run` that started this command, if one did."""
+    return list(json.loads(os.environ.get(OUTER_ARGUMENTS, "[]")))
+
+
+def is_inside() -> bool:
+    return "NAS1D_IN_IMAGE" in os.environ
+
+
 def _started_by_hand() -> bool:
-    return "NAS1D_IN_IMAGE" in os.environ and not image_id()
+    return is_inside() and not image_id()
 
 
 def unwritable_remedy() -> str:

@@ -40,10 +40,11 @@ class Launcher(Template):
         child.send((function, arguments, log, environment or {}))
         return child
 
-    def call(self, function: str, *arguments: object) -> Any:
+    def call(self, function: str, *arguments: object, seconds: float | None = None) -> Any:
         """Launch a function and wait for its value."""
         child = self.launch(function, *arguments)
-        answer, code = child.receive(), child.end()
+        answer = child.receive() if child.connection.poll(seconds) else HaltError(f"no answer in {seconds} s")
+        code = child.end()
         if answer is None:
             raise HaltError(f"the process that ran {function} ended with {describe_exit(code)}")
         if isinstance(answer, Exception):

@@ -110,7 +110,7 @@ def check_same_cards(study: Study, settings: Settings, machine: Machine) -> None
         flag = ",".join(map(str, range(len(machine.gpus)))) or "none"
         raise HaltError(
             f"the study began on {before} GPUs, and {len(machine.gpus)} are visible now; see `{PRODUCT} doctor`, "
-            f"or go on with --gpus {flag}"
+            f"or go on with --gpus {flag}" + f" (on a cluster, --gpus-per-run {len(machine.gpus)})" * bool(machine.gpus)
         )
 
 

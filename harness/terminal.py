@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from nas1d.bench.results.folder import ResultsFolder
+from nas1d.harness import image
 from nas1d.harness.errors import Interrupted
 from nas1d.harness.signals import signals_noted
 from nas1d.tui.text import printable, say
@@ -70,8 +71,8 @@ def watch(path: Path, plain: bool) -> int:
     _end_at_hangup()
     if isinstance(answer := (app := StudyApp(live)).run(), int):
         return 128 + answer
-    if live.state == "finished" and app.results.worked_out:
-        print(printable(summarise(live.results, app.results.worked_out)))
+    if live.state == "finished":
+        print(printable(summarise(live.results, app.findings())))
     else:
         say(standing(live))
     return app.return_code or 0
@@ -90,7 +91,7 @@ def _follow(coordinator: subprocess.Popen[bytes], folder: ResultsFolder) -> int:
     from nas1d.tui.summary import summarise
 
     # A container ends with its first process, and would take the study with it.
-    must_stay = 1 in (os.getpid(), os.getppid())
+    must_stay = image.is_inside() or 1 in (os.getpid(), os.getppid())
     app = _shown(folder, "this goes on with plain lines." if must_stay else "`nas1d-bench watch` shows it again.")
     answer = app.return_value if app else "leave"
     if app and answer == "leave" and not must_stay:

@@ -44,7 +44,7 @@ def take_seat(seat: Seat, prove: bool = False) -> None:
     try:
         gpus = backend.start(seat.threads)
         if seat.device != CPU and gpus != 1:
-            raise RuntimeError("the training library does not see it; install the gpu extra and check the driver")
+            raise RuntimeError("the training library does not see it (`nas1d-bench doctor` says why)")
         if seat.device != CPU or prove:
             _train_one_step()
     except Exception as error:

@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
+import pynvml
 import pytest
 
 from made_up import make_up
@@ -20,7 +21,9 @@ from nas1d.bench.results.files import is_locked, locked, write_json
 from nas1d.bench.results.folder import ResultsFolder
 from nas1d.bench.results.journal import Ended, append, write_heartbeat
 from nas1d.bench.results.tables import Table
-from simulated.cards import ENVIRONMENT
+from nas1d.harness.cluster import _Need, _share_of_node
+from nas1d.harness.errors import HaltError
+from simulated.cards import ENVIRONMENT, FUNCTIONS
 from support import events, finish, is_gone, run, snapshot, start, table, wait_for
 
 # With reporting off, Ray still sends one message and asks for cloud metadata, unless it has these and a cluster file.
@@ -156,6 +159,16 @@ def test_a_cluster_that_cannot_serve_is_refused_with_the_cause(nodes, data, out)
         for flags, cause in ((["--cluster", nobody], "ray start --head"), (["--gpus-per-run", 4], "no node has 4")):
             assert cause in run(*nodes.flags(data, out), *flags, env=nodes.env, status=2)[1]
     assert not out.exists()
+
+
+def test_cards_that_ray_did_not_count_are_never_passed_over_in_silence(monkeypatch):
+    for name, function in FUNCTIONS.items():
+        monkeypatch.setattr(pynvml, name, function)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    assert not _share_of_node(_Need(1, 0, cpu_is_meant=True)).gpus
+    for gpus, cause in ((0, "had not counted"), (3, "the driver shows 2")):
+        with pytest.raises(HaltError, match=cause):
+            _share_of_node(_Need(1, gpus, cpu_is_meant=False))
 
 
 def test_a_revoked_attempt_can_write_nothing_and_holds_no_lock(tmp_path):

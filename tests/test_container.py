@@ -76,7 +76,7 @@ def test_an_interrupt_reaches_the_study_and_a_gpu_that_never_comes_stops_it(imag
     wait_for(lambda: events(out, "told"))
     process.send_signal(signal.SIGINT)
     assert "The same command resumes" in finish(process, 130)[1]
-    assert f"nas1d-bench container run {data}" in finish(start("watch", out))[0]
+    assert f"nas1d-bench container run --image {TAG} {data}" in finish(start("watch", out))[0]
     assert "NVIDIA Container Toolkit" in finish(contained(data, "--out", out, *LONG, env=ENVIRONMENT), 1)[1]
 
 
@@ -119,6 +119,20 @@ def test_no_engine_no_permission_and_no_runtime_each_get_a_remedy(monkeypatch, c
     monkeypatch.setattr(docker, "from_env", lambda: docker.DockerClient(os.environ["DOCKER_HOST"], version="1.43"))
     with pytest.raises(HaltError, match="nvidia-ctk"), container.engine():
         raise APIError("", explanation='could not select device driver "" with capabilities: [[gpu]]')
+
+
+def test_paths_and_cards_mean_the_same_inside_as_outside(monkeypatch, command, tmp_path):
+    requests = []
+    monkeypatch.setattr(container, "run", lambda request: requests.append(request) or 0)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    for name in ("a.csv", "b.csv"):
+        (tmp_path / name).touch()
+    command("container", "run", "~/a.csv", "--out=~/kept", "--test", "~/b.csv")
+    (request,) = requests
+    assert request.arguments == ["run", f"{tmp_path}/a.csv", f"--out={tmp_path}/kept", "--test", f"{tmp_path}/b.csv"]
+    assert (request.written, len(request.read), request.gpus, request.network) == ([tmp_path / "kept"], 2, None, False)
+    assert "hides them all" in command("container", "run", "--gpus", "all", status=2)
 
 
 def test_the_dockerfile_pins_its_base_and_needs_no_buildkit():

@@ -1,6 +1,7 @@
 """GPUs, through a simulated NVML."""
 
 import os
+import re
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -114,6 +115,17 @@ def test_a_card_that_is_there_but_out_of_reach_is_never_taken_for_none(monkeypat
             find_machine(None)
 
 
+def test_a_lost_card_can_be_left_out_in_every_way(monkeypatch, tmp_path):
+    monkeypatch.setenv("LOST_CARDS", str(tmp_path))
+    (tmp_path / "GPU-aaaa").touch()
+    with pytest.raises(HaltError, match="GPU 0 does not answer"):
+        find_machine(None)
+    assert pinned((1,)) == ["GPU-bbbb"]
+    for outer in ("1", "GPU-bbbb"):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", outer)
+        assert pinned(None) == ["GPU-bbbb"]
+
+
 def write(folder, files):
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -151,6 +163,7 @@ def test_runs_go_side_by_side_and_stop_resumably_when_a_card_vanishes(data, out,
     (lost := tmp_path / "GPU-bbbb").touch()
     assert "GPU-bbbb" in finish(process, 1)[1].partition("Stopped:")[2]
     assert table(out, "runs").is_empty()
+    assert re.search(r"interrupted: .*GPU-bbbb.*To resume: .*--gpus-per-run 1", finish(start("watch", out))[0])
     assert "began on 2 GPUs, and 0 are visible" in run(*flags, status=1)[1]
     lost.unlink()
     text = run(*flags, "--gpus-per-run", 1, **simulated)[0]
@@ -164,8 +177,7 @@ def test_runs_go_side_by_side_and_stop_resumably_when_a_card_vanishes(data, out,
 
 
 def test_doctor_proves_each_card_and_names_what_is_missing(tmp_path):
-    (tmp_path / "GPU-bbbb").touch()
-    text = finish(start("doctor", "--out", tmp_path, env=ENVIRONMENT | {"LOST_CARDS": str(tmp_path)}), 1)[0]
+    text = finish(start("doctor", "--out", tmp_path, env=ENVIRONMENT | {"UNUSABLE_CARD": "GPU-bbbb"}), 1)[0]
     grades = {line[7:18].strip(): line[:7].strip() for line in text.splitlines()}
     assert [grades[name] for name in ("driver", "CPU", "GPU 0", "GPU 1")] == ["ok", "ok", "ok", "FAULT"]
     assert all(part in text for part in ("570.86.10", "Big card, 11 GiB", "cannot train on GPU-bbbb"))

@@ -54,6 +54,8 @@ def test_the_cases_cover_every_kind_of_block():
         (form, *other) for form in ("plain", "separable", "multiscale") for other in ((True, False), (False, True))
     }
     assert {block.pooling for block in blocks} == {"none", "global_max", "global_average"}
+    wide = {(block.form, block.dilation > 1, block.stride > 1) for block in blocks if (block.kernel or 0) > 13}
+    assert wide >= {("plain", False, True), ("plain", True, False), ("separable", False, True)}
     assert any(block.residual for block in blocks)
     assert any(blueprint.per_series for blueprint in blueprints)
 
@@ -76,6 +78,10 @@ def test_outputs_and_gradients_are_those_of_stock_keras(seed):
     impose_masks(model, blueprint, seed, epoch=1)
     weights = np.bincount(rows.y[train]) ** -float(recipe.balance)
     weights = (weights / weights[rows.y[train]].mean())[rows.y[batch]]
+    traced = learner._stepper.step.graph.get_operations()
+    # A wider kernel's gradient would be a hundred times as slow.
+    gradients = [one.outputs[0] for one in traced if one.type.endswith("BackpropFilter")]
+    assert [one.shape for one in gradients if one.consumers() and one.shape[1] > 13] == []
     [(_, loss)] = learner.train(batch, epoch=1)
     assert loss == pytest.approx(model.train_on_batch(rows.x[batch], np.eye(3)[rows.y[batch]], weights), rel=1e-4)
     before, after = stock_arrays(blueprint, state.weights), stock_arrays(blueprint, learner.weights())

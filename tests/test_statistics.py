@@ -51,12 +51,10 @@ def test_the_corrected_t_test_gives_the_values_worked_by_hand():
 @given(*[st.lists(st.integers(0, 4), min_size=2, max_size=4)] * 2)
 def test_the_probability_of_winning_is_mann_whitneys_share(first, second):
     scores = {"first": first, "second": second}
-    pair = comparison.compare({name: dict(enumerate(own)) for name, own in scores.items()}, None, None).row(
-        0, named=True
-    )
+    by_repeat = {name: dict(enumerate(own)) for name, own in scores.items()}
+    pair = comparison.compare_on_one_split(by_repeat, None).row(0, named=True)
     wins = stats.mannwhitneyu(scores[pair["strategy"]], scores[pair["against"]]).statistic
     assert pair["probability"] == pytest.approx(wins / len(first) / len(second))
-    assert pair["lead"] >= 0
 
 
 def test_equal_strategies_are_seldom_separated_by_seeds():
@@ -65,7 +63,7 @@ def test_equal_strategies_are_seldom_separated_by_seeds():
     for _ in range(100):
         scores = {name: dict(enumerate(rng.normal(size=10))) for name in "abcd"}
         resampled = {name: sure + np.mean(list(own.values())) for name, own in scores.items()}
-        alarms += comparison.compare(scores, resampled, None)["separated"].any()
+        alarms += comparison.compare_on_one_split(scores, resampled)["separated"].any()
     assert 0 < alarms <= 8
 
 
@@ -89,10 +87,11 @@ def test_a_resample_is_scikit_learns_score_of_whole_subjects(metric, known):
     assert (found[0] == found[1]).all()
 
 
-def test_the_interval_over_runs_is_scipys():
+def test_the_interval_over_runs_is_near_students_and_covers_the_truth():
     scores = np.random.default_rng(0).normal(0.8, 0.02, 25)
-    known = stats.bootstrap([scores], np.mean, method="percentile", rng=0).confidence_interval
-    assert mean_interval(scores) == pytest.approx(known, abs=0.001)
+    assert mean_interval(scores) == pytest.approx(stats.ttest_1samp(scores, 0).confidence_interval(), abs=0.001)
+    intervals = map(mean_interval, np.random.default_rng(0).normal(size=(600, 8)))
+    assert 0.92 < np.mean([low < 0 < high for low, high in intervals]) < 0.97
     assert mean_interval(scores[:4]) is None
     assert central(np.arange(1001)) == (25, 975)
 
@@ -158,7 +157,7 @@ def test_a_clear_lead_is_named_and_a_near_tie_is_not(tmp_path, labels, resample)
     assert "It leads random by more than chance, but is not separated from g" in text
     assert all(part in text for part in ("SYNTHETIC", "Held equal", "A run spent on average"))
     assert "Never left the random start: greedy in 6 of 6 runs and genetic in 6 of 6 runs." in text
-    assert ("its own split" in text) == resample
+    assert ("6 different test parts" in text) == resample
 
 
 def test_a_lead_from_seed_to_seed_must_also_survive_other_subjects(tmp_path):
@@ -175,8 +174,9 @@ def test_a_lead_from_seed_to_seed_must_also_survive_other_subjects(tmp_path):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"repeats": 3}, "too few repeats to tell: 3, where the test needs 4"),
-        ({"repeats": 1, "resample": True}, "too few repeats to tell: 1"),
+        ({"repeats": 3}, "Against random there are too few repeats to tell: give it 4"),
+        ({"repeats": 1, "resample": True}, "too few repeats to tell: give it 3"),
+        ({"subjects": 5}, "One test subject cannot be resampled"),
         ({"holdout": 0}, "No test rows were kept"),
     ],
 )
@@ -196,3 +196,29 @@ def test_few_subjects_missing_runs_and_failures_are_said(tmp_path):
     assert "one.genetic.1: failed (it broke); it left no model" in text
     assert findings.pairs["probability"].item() <= 3 / 5
     assert all(part in summarise(findings.results) for part in ("3 of 5", "3 good, 2 failed"))
+
+
+def test_tied_means_name_every_rival_however_they_round(tmp_path):
+    hits = {"greedy": [57, 51, 55], "random": [54, 52, 57], "genetic": [55, 57, 51], "bayesian": [52, 57, 54]}
+
+    def right(key, dataset):
+        return ~np.isin(
+            np.arange(600), make_split(dataset, "subject", 0).rows("test")[hits[key.strategy][key.repeat] :]
+        )
+
+    verdict = conclusion(findings_of(tmp_path, dict.fromkeys(hits, 0), 3, right=right))[0]
+    assert all(words in verdict for words in ("shares the best", *hits))
+
+
+def test_over_splits_a_pair_is_judged_on_shared_repeats_and_a_test_part_counts_once():
+    scores = {"late": {0: 0.50, 1: 0.52, 2: 0.51, 3: 0.9, 4: 0.9}, "early": {0: 0.60, 1: 0.61, 2: 0.62}}
+    pair = comparison.compare_over_splits(scores, dict(enumerate(range(5))), 0.1).row(0, named=True)
+    assert pair["lead_low"] < pair["lead"] == pytest.approx(-0.1)
+    assert (pair["probability"], pair["separated"]) == (0, False)
+    scores = {"lucky": dict(enumerate(np.linspace(0.9, 0.91, 10))), "other": dict.fromkeys(range(10), 0.5)}
+    for parts, separated in ((range(10), True), ([0, 1] * 5, False)):
+        assert comparison.compare_over_splits(scores, dict(enumerate(parts)), 0.1)["separated"].item() == separated
+
+
+def test_resampling_a_small_cohort_holds_for_those_splits_alone(tmp_path):
+    assert "holds for these splits alone" in concluded(tmp_path, {"random": 0.5}, 4, subjects=8, resample=True)

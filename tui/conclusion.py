@@ -6,7 +6,7 @@ import polars as pl
 
 from nas1d.bench.analysis.comparison import ALPHA, LEAST_PAIRED_RUNS, repeats_needed
 from nas1d.bench.analysis.findings import Findings
-from nas1d.bench.analysis.intervals import FEW_UNITS
+from nas1d.bench.analysis.intervals import FEW_UNITS, units_of
 from nas1d.bench.analysis.summary import baseline
 from nas1d.bench.metrics import sign
 from nas1d.tui.exhibits import UNLIKE, dataset_title
@@ -14,6 +14,7 @@ from nas1d.tui.text import clock, compact, counted, score, spoken
 
 _NOT_ADAPTIVE = ("random", "published")
 _UNEQUAL_TIME = 1.25
+_TIE = 1e-12
 _TROUBLES_NAMED = 5
 
 
@@ -35,7 +36,7 @@ def _verdict(findings: Findings) -> Iterator[str]:
     else:
         pairs = findings.pairs.filter(strategy=leader)
         beaten, level = (pairs.filter(separated=is_so)["against"].to_list() for is_so in (True, False))
-        best = f"{'shares' if pairs['lead'][0] < 1e-12 else 'has'} the best {figure}, {score(mean)}"
+        best = f"{'shares' if abs(mean - ranking['mean'][1]) < _TIE else 'has'} the best {figure}, {score(mean)}"
         if beaten:
             rest = f", but is not separated from {spoken(level)}" if level else ""
             yield f"On {name}, {leader} {best}. It leads {spoken(beaten)} by more than chance{rest}."
@@ -43,31 +44,42 @@ def _verdict(findings: Findings) -> Iterator[str]:
             yield f"On {name}, {leader} {best}, but is not separated from {spoken(level)}."
         yield from _why_not(findings, pairs.filter(separated=False))
     constant = findings.baseline[findings.compared_on]
-    if constant is not None and sign(findings.metric) * (mean - constant) <= 1e-12:
+    if constant is not None and sign(findings.metric) * (mean - constant) <= _TIE:
         yield f"That is no better than the {baseline(findings.metric)[0]}, {score(constant)}."
 
 
 def _why_not(findings: Findings, level: pl.DataFrame) -> Iterator[str]:
-    if level.is_empty():
-        return
-    needed = LEAST_PAIRED_RUNS if findings.has_many_splits else repeats_needed(len(findings.pairs))
-    fewest = min(len(findings.run_ids(name)) for name in (level["strategy"][0], *level["against"]))
+    def rivals(*conditions: pl.Expr | bool) -> str:
+        return spoken(level.filter(*conditions)["against"].to_list())
+
+    many, tested = findings.has_many_splits, findings.tested
     if findings.compared_on != "test":
         yield "No test rows were kept, and the searches chose by validation scores, so no lead can be shown."
-    elif fewest < needed:
-        yield f"There are too few repeats to tell: {fewest}, where the test needs {needed} or more of each strategy."
-    elif findings.tested and len(steady := level.filter(pl.col("p_holm") < ALPHA, pl.col("probability") > 0.5)):
-        yield (
-            f"Its lead over {spoken(steady['against'].to_list())} holds from seed to seed, "
-            f"but not when the test {findings.tested.unit}s are resampled."
-        )
+        return
+    if tested and tested.count < 2:
+        yield f"One test {tested.unit} cannot be resampled, so no lead can be shown."
+        return
+    needed = LEAST_PAIRED_RUNS if many else repeats_needed(len(findings.pairs))
+    steady = ((pl.col("p_holm") < ALPHA) & (pl.col("probability") > 0.5)).fill_null(False)
+    if few := rivals(pl.col("repeats") < needed, ~steady):
+        kind = "shared repeats with different test parts" if many else "of each"
+        yield f"Against {few} there are too few repeats to tell: give it {needed} or more {kind}."
+    if tested and (names := rivals(steady)):
+        yield f"Its lead over {names} holds from seed to seed, but not when the test {tested.unit}s are resampled."
+    if many and (names := rivals(pl.col("lead") < -_TIE)):
+        yield f"On the splits that they share, {names} did better."
 
 
 def _reach(findings: Findings) -> Iterator[str]:
     if len(findings.runs) < findings.planned:
         yield f"This is a part of the study: {len(findings.runs)} of {counted(findings.planned, 'run')} have ended."
     if findings.has_many_splits:
-        yield "Each repeat had its own split, shared by the strategies."
+        parts, units = len(set(findings.test_parts.values())), units_of(findings.test_rows)
+        alone = ", so this holds for these splits alone" * (units.n_unique() < FEW_UNITS)
+        yield (
+            f"The strategies share each repeat's split: {counted(parts, 'different test part')}, "
+            f"of {counted(units.n_unique(), units.name)} in all{alone}."
+        )
     elif tested := findings.tested:
         alone = ", so this holds for this split alone" * (tested.count < FEW_UNITS)
         yield f"All scores are on one test part of {counted(tested.count, tested.unit)}{alone}."

@@ -69,24 +69,34 @@ def p_value(p: float | None) -> str:
 def _scores(findings: Findings) -> Exhibit:
     direction = " (lower is better)" if findings.metric in ERRORS else ""
     constant = [summary.baseline(findings.metric)[0], "", *map(score, findings.baseline.values())]
+    consistent = summary.most_consistent(findings.runs)
+    theirs = consistent.select("strategy", most_consistent_repeat="repeat", **summary.SCORE_COLUMNS).unpivot(
+        PARTS, index=["strategy", "most_consistent_repeat"], variable_name="split", value_name="most_consistent"
+    )
+    frame = findings.scores.join(theirs, on=["strategy", "split"], how="left", maintain_order="left").with_columns(
+        baseline=pl.col("split").replace_strict(findings.baseline, return_dtype=pl.Float64)
+    )
+    note = (
+        f"Most consistent: the closest validation and test scores ({', '.join(consistent['run_id'].sort())}). "
+        "That uses test rows, so do not choose by it."
+    )
     return Exhibit(
         "summary",
         f"{dataset_title(findings)}: {findings.metric}{direction} of each run's best model, "
         f"split by {findings.dataset['split_by']}",
-        findings.scores,
-        [["strategy", "", *PARTS], *_score_rows(findings), constant],
-        "Most consistent: the closest validation and test scores. That uses test rows, so do not choose by it.",
+        frame,
+        [["strategy", "", *PARTS], *_score_rows(frame), constant],
+        note * bool(len(consistent)),
         labels=2,
     )
 
 
-def _score_rows(findings: Findings) -> Iterator[list[str]]:
-    consistent = summary.most_consistent(findings.runs)
-    for (strategy,), parts in findings.scores.group_by("strategy", maintain_order=True):
+def _score_rows(frame: pl.DataFrame) -> Iterator[list[str]]:
+    for (strategy,), parts in frame.group_by("strategy", maintain_order=True):
         for figure, title in _FIGURES.items():
             yield [str(strategy) if figure == "best" else "", title, *map(score, parts[figure])]
-        for run in consistent.filter(strategy=strategy).iter_rows(named=True):
-            yield ["", "most consistent", *(score(run[column]) for column in summary.SCORE_COLUMNS.values())]
+        if parts["most_consistent"].count():
+            yield ["", "most consistent", *map(score, parts["most_consistent"])]
 
 
 def _ranking(findings: Findings) -> Exhibit | None:
@@ -112,7 +122,7 @@ def _pairs(findings: Findings) -> Exhibit | None:
             pair["against"],
             score(pair["lead"]),
             _interval(pair["lead_low"], pair["lead_high"]),
-            f"{pair['probability']:.0%}",
+            "-" if pair["probability"] is None else f"{pair['probability']:.0%}",
             p_value(pair["p_holm"]),
             "yes" if pair["separated"] else "no",
         ]
@@ -120,7 +130,7 @@ def _pairs(findings: Findings) -> Exhibit | None:
     ]
     method = "p is Mann-Whitney's over runs"
     if findings.has_many_splits:
-        method = "The interval and p are from the corrected resampled t-test"
+        method = "All is on the repeats that a pair shares; the interval and p are from the corrected resampled t-test"
     elif findings.tested:
         method = f"The interval is a paired bootstrap over test {findings.tested.unit}s; {method}"
     return Exhibit(

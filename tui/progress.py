@@ -11,6 +11,8 @@ from nas1d.bench.results.journal import Journal
 from nas1d.bench.results.live import Live
 from nas1d.tui.text import clock, counted, say, score
 
+_CAUSE_LETTERS = 400
+
 
 class Forecast:
     """Estimates the time left from the runs that have ended."""
@@ -59,7 +61,8 @@ def run_state(journal: Journal, metric: str, trials: int | None) -> str:
 
 def interruption(live: Live) -> str:
     command = live.resume_command()
-    return f"The study was interrupted. To resume: {command or 'give the command that started it again.'}"
+    cause = f": {halt[:_CAUSE_LETTERS]}" if (halt := live.halt()) else ""
+    return f"The study was interrupted{cause}. To resume: {command or 'give the command that started it again.'}"
 
 
 def standing(live: Live) -> str:

@@ -21,6 +21,7 @@ Scores = Mapping[int, float]
 _PAIRS = {
     "strategy": pl.String,
     "against": pl.String,
+    "repeats": pl.Int64,
     "lead": pl.Float64,
     "lead_low": pl.Float64,
     "lead_high": pl.Float64,
@@ -63,31 +64,44 @@ def overlapping_splits_test(gaps: NDArray[Any], test_over_train: float) -> tuple
     return float(2 * law.sf(abs(gaps.mean()) / error)), float(low), float(high)
 
 
-def compare(
-    scores: Mapping[str, Scores], resampled: Mapping[str, NDArray[Any]] | None, test_over_train: float | None
-) -> pl.DataFrame:
-    """A row for each pair, with the better mean first.
+def compare_on_one_split(scores: Mapping[str, Scores], resampled: Mapping[str, NDArray[Any]] | None) -> pl.DataFrame:
+    """A row for each pair, in the order given.
 
-    On one split, `resampled` has each strategy's mean score on the same resamples of the test subjects. With a split
-    for each repeat, `test_over_train` is the ratio of those parts' sizes. With neither, nothing is `separated`.
+    `resampled` has each strategy's mean score on the same resamples of the test subjects. Without it nothing is
+    `separated`.
     """
-    values = {name: np.array(list(own.values())) for name, own in scores.items()}
-    means = {name: own[np.isfinite(own)].mean() for name, own in values.items() if np.isfinite(own).any()}
     rows = []
-    for first, second in combinations(sorted(means, key=lambda name: -means[name]), 2):
-        ours, theirs = values[first][:, None], values[second]
-        row = {"strategy": first, "against": second, "lead": means[first] - means[second]}
-        row["probability"] = np.mean((ours > theirs) + (ours == theirs) / 2)
-        if test_over_train is None:
-            row["p"] = rank_test(values[first], values[second])
-            if resampled:
-                row["lead_low"], row["lead_high"] = central(resampled[first] - resampled[second])
-        else:
-            shared = sorted(scores[first].keys() & scores[second].keys())
-            gaps = np.array([scores[first][repeat] - scores[second][repeat] for repeat in shared])
-            test = overlapping_splits_test(gaps[np.isfinite(gaps)], test_over_train)
-            row["p"], row["lead_low"], row["lead_high"] = test or (None,) * 3
+    for first, second in combinations(scores, 2):
+        ours, theirs = (np.array(list(scores[name].values())) for name in (first, second))
+        row = {"strategy": first, "against": second, "probability": _wins(ours, theirs), "p": rank_test(ours, theirs)}
+        row["lead"] = ours[np.isfinite(ours)].mean() - theirs[np.isfinite(theirs)].mean()
+        if resampled:
+            row["lead_low"], row["lead_high"] = central(resampled[first] - resampled[second])
+        rows.append(row | {"repeats": min(len(ours), len(theirs))})
+    return _judged(rows)
+
+
+def compare_over_splits(scores: Mapping[str, Scores], parts: Mapping[int, int], test_over_train: float) -> pl.DataFrame:
+    """The same, on the repeats that a pair shares. `parts` numbers each repeat's test part: equal ones count once."""
+    rows = []
+    for first, second in combinations(scores, 2):
+        shared = sorted(scores[first].keys() & scores[second].keys())
+        ours, theirs = (np.array([scores[name][repeat] for repeat in shared]) for name in (first, second))
+        scored = np.isfinite(ours) & np.isfinite(theirs)
+        each, tested = ours[scored] - theirs[scored], np.array([parts[repeat] for repeat in shared])[scored]
+        gaps = np.array([each[tested == part].mean() for part in np.unique(tested)])
+        row = {"strategy": first, "against": second, "repeats": len(gaps), "lead": gaps.mean() if len(gaps) else None}
+        row["probability"] = _wins(ours, theirs) if shared else None
+        row["p"], row["lead_low"], row["lead_high"] = overlapping_splits_test(gaps, test_over_train) or (None,) * 3
         rows.append(row)
+    return _judged(rows)
+
+
+def _wins(ours: NDArray[Any], theirs: NDArray[Any]) -> float:
+    return float(np.mean((ours[:, None] > theirs) + (ours[:, None] == theirs) / 2))
+
+
+def _judged(rows: list[dict[str, Any]]) -> pl.DataFrame:
     pairs = pl.DataFrame(rows, _PAIRS)
     corrected = pl.when(pl.col("p").is_not_null()).then(pl.Series(holm(pairs["p"].fill_null(1).to_numpy())))
     significant = (corrected < ALPHA) & (pl.col("probability") > 0.5)

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from nas1d.bench.analysis import curves, summary
-from nas1d.bench.analysis.comparison import compare
+from nas1d.bench.analysis.comparison import compare_on_one_split, compare_over_splits
 from nas1d.bench.analysis.importance import MOST_TRIALS, Importance, importance, sample_trials
 from nas1d.bench.analysis.intervals import Tested, resampled_scores
 from nas1d.bench.analysis.resources import Usage
@@ -105,18 +105,28 @@ class Findings:
         return Tested.of(self.metric, [self.results.of_run("predictions", run_id) for run_id in scored])
 
     @cached_property
+    def test_rows(self) -> pl.DataFrame:
+        """With many splits: those of the repeats that have an ended run."""
+        return self.splits.filter(pl.col("repeat").is_in(self.runs["repeat"].to_list()), split="test")
+
+    @cached_property
+    def test_parts(self) -> dict[int, int]:
+        """For each repeat, the first with the same test rows. Few subjects allow few good splits, which recur."""
+        parts = self.test_rows.group_by("repeat").agg(pl.col("row").sort())
+        return dict(parts.select("repeat", first=pl.col("repeat").min().over("row")).rows())
+
+    @cached_property
     def pairs(self) -> pl.DataFrame:
         merit = (sign(self.metric) * pl.col(summary.SCORE_COLUMNS[self.compared_on])).fill_null(-np.inf)
-        scores = {
-            name: dict(self.runs.filter(strategy=name).select("repeat", merit).rows()) for name in self.strategies
-        }
+        ranked = self.ranking["strategy"]
+        scores = {name: dict(self.runs.filter(strategy=name).select("repeat", merit).rows()) for name in ranked}
         if self.has_many_splits:
-            return compare(scores, None, self.part_sizes["test"] / self.part_sizes["train"])
+            return compare_over_splits(scores, self.test_parts, self.part_sizes["test"] / self.part_sizes["train"])
         if len(self.ranking) < 2 or (tested := self.tested) is None or tested.count < 2:
-            return compare(scores, None, None)
+            return compare_on_one_split(scores, None)
         draws = sign(self.metric) * resampled_scores(self.metric, tested.labels, tested.predictions, tested.units)
         owners = self.runs.drop_nulls("test_score")["strategy"].to_numpy()
-        return compare(scores, {name: draws[owners == name].mean(axis=0) for name in set(owners)}, None)
+        return compare_on_one_split(scores, {name: draws[owners == name].mean(axis=0) for name in ranked})
 
     def run_ids(self, strategy: str) -> list[str]:
         return self.runs.filter(strategy=strategy)["run_id"].to_list()

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from scipy.sparse import coo_array
-from scipy.special import betaincinv
+from scipy.special import betaincinv, ndtr, stdtrit
 
 from nas1d.bench.data.arrays import Targets, Texts
 from nas1d.bench.metrics import ERRORS, as_targets, from_totals, tallies
@@ -37,13 +37,18 @@ class Tested:
         tested = [run.filter(split="test").sort("row") for run in runs]
         texts = pl.concat([tested[0]["label"], *(run["prediction"] for run in tested)]).to_numpy()
         labels, *predictions = as_targets(metric, texts).reshape(len(runs) + 1, -1)
-        columns = {"subject": "group", "record": "record", "row": "row"}
-        unit = next(unit for unit, column in columns.items() if not tested[0][column].has_nulls())
-        return cls(labels, predictions, tested[0][columns[unit]].to_numpy(), unit)
+        units = units_of(tested[0])
+        return cls(labels, predictions, units.to_numpy(), units.name)
 
     @property
     def count(self) -> int:
         return len(np.unique(self.units))
+
+
+def units_of(rows: pl.DataFrame) -> pl.Series:
+    """The largest unit that is known of each row, named subject, record or row."""
+    columns = {"subject": "group", "record": "record", "row": "row"}
+    return next(rows[column].alias(unit) for unit, column in columns.items() if not rows[column].has_nulls())
 
 
 def central(draws: NDArray[Any]) -> Interval:
@@ -78,7 +83,9 @@ def score_interval(metric: str, labels: Targets, predictions: Targets, units: Te
 
 
 def mean_interval(scores: NDArray[Any]) -> Interval | None:
-    """Of the mean over runs."""
-    if len(scores) < LEAST_RUNS_FOR_INTERVAL:
+    """Of the mean over runs. Hesterberg's expanded percentiles offset the narrowness of a small sample's bootstrap."""
+    if (count := len(scores)) < LEAST_RUNS_FOR_INTERVAL:
         return None
-    return central(np.random.default_rng(0).choice(scores, (RESAMPLES, len(scores))).mean(axis=1))
+    means = np.random.default_rng(0).choice(scores, (RESAMPLES, count)).mean(axis=1)
+    low, high = np.quantile(means, ndtr(np.sqrt(count / (count - 1)) * stdtrit(count - 1, _TAILS))).tolist()
+    return low, high

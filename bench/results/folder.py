@@ -107,9 +107,13 @@ class ResultsFolder:
         return self.path / ("model" if self.of_search else "models")
 
     @property
-    def command(self) -> Path:
-        """The working folder and the arguments of the latest command, to show how to resume."""
-        return self.work / "command.json"
+    def halt(self) -> Path:
+        """Why the latest command could not go on."""
+        return self.work / "halt.txt"
+
+    def command(self, strategy: str) -> Path:
+        """The working folder and the arguments of a command that would finish a strategy's runs."""
+        return self.work / f"command-{strategy}.json"
 
     @property
     def log(self) -> Path:

@@ -91,8 +91,13 @@ class Live:
             return "running" if self.open[key.run_id].running else "interrupted"
         return str(self.ended.get(key.run_id, {}).get("status", "waiting"))
 
+    def halt(self) -> str:
+        return file.read_text("utf-8") if (file := self.results.folder.halt).exists() else ""
+
     def resume_command(self) -> str | None:
-        if not (file := self.results.folder.command).exists():
+        """One that has runs left to do."""
+        waiting = next((key for key in self.results.plan if key.run_id not in self.ended), None)
+        if not (waiting and (file := self.results.folder.command(waiting.strategy)).exists()):
             return None
         command = json.loads(file.read_bytes())
         return f"cd {shlex.quote(command['folder'])} && {shlex.join([PRODUCT, *command['arguments']])}"

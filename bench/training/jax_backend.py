@@ -1,5 +1,7 @@
 """What is particular to JAX. The names are described in `tensorflow_backend`."""
 
+import sys
+from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -21,6 +23,14 @@ def start(threads: int) -> int:
 
 def is_out_of_memory(error: Exception) -> bool:
     return "RESOURCE_EXHAUSTED" in str(error)
+
+
+def most_taps() -> int:
+    return sys.maxsize
+
+
+def convolve_wide(operation: Callable[..., Tensor], x: Tensor, kernel: Tensor, cuts: object) -> Tensor:
+    return operation(x, kernel)
 
 
 def batch_norm(x: Tensor, gamma: Tensor, beta: Tensor, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:

@@ -1,7 +1,11 @@
 """A block's convolution or dense product, without the work that cannot change its result."""
 
+from collections.abc import Callable
+from functools import partial
+
 from keras import ops
 
+from nas1d.bench.training.backend import backend
 from nas1d.bench.training.stepping import Tensor
 from nas1d.strategies.spaces.blueprint import Block
 
@@ -11,8 +15,13 @@ _LEAST_MACS_PER_ACTIVATION = 20
 _LEAST_MACS_PER_WEIGHT = 32
 
 
+def _reach(block: Block, taps: int) -> int:
+    """The samples that so many taps pass over, padding included."""
+    return (block.length - 1) * block.stride + (taps - 1) * block.dilation + 1
+
+
 def _left_padding(block: Block) -> int:
-    return max(0, (block.length - 1) * block.stride + (block.kernel or 1) - block.in_length) // 2
+    return max(0, _reach(block, block.kernel or 1) - block.in_length) // 2
 
 
 def live_taps(block: Block) -> slice:
@@ -32,7 +41,7 @@ def product(block: Block, x: Tensor, kernel: Tensor, dtype: str = "float32") -> 
     """Takes and gives float32, whatever it multiplies in."""
     x, kernel = ops.cast(x, dtype), ops.cast(kernel, dtype)
     if block.length > 1:
-        y = _convolve(block, x, kernel)
+        y = _convolve(block, x, kernel, partial(ops.conv, strides=(1, block.stride)))
     else:
         # A convolution with one output position is a dense layer on the samples that it reaches.
         if block.kernel is not None and kernel.shape[0] < block.in_length:
@@ -44,16 +53,22 @@ def product(block: Block, x: Tensor, kernel: Tensor, dtype: str = "float32") -> 
 
 def separable_product(block: Block, x: Tensor, depthwise: Tensor, pointwise: Tensor) -> Tensor:
     # TensorFlow wants the same stride both ways; the height is 1.
-    x = ops.depthwise_conv(
-        x, ops.expand_dims(depthwise, 0), block.stride, block.padding, dilation_rate=(1, block.dilation)
-    )
+    x = _convolve(block, x, depthwise, partial(ops.depthwise_conv, strides=block.stride))
     return ops.conv(x, ops.expand_dims(pointwise, 0))
 
 
-def _convolve(block: Block, x: Tensor, kernel: Tensor) -> Tensor:
-    padding = block.padding
-    if kernel.shape[0] != block.kernel:
-        left = _left_padding(block) - live_taps(block).start
-        right = (block.length - 1) * block.stride + kernel.shape[0] - block.in_length - left
-        x, padding = ops.pad(x, [(0, 0), (0, 0), (left, right), (0, 0)]), "valid"
-    return ops.conv(x, ops.expand_dims(kernel, 0), (1, block.stride), padding, dilation_rate=(1, block.dilation))
+def _convolve(block: Block, x: Tensor, kernel: Tensor, operation: Callable[..., Tensor]) -> Tensor:
+    taps, kernel = kernel.shape[0], ops.expand_dims(kernel, 0)
+    operation = partial(operation, dilation_rate=(1, block.dilation))
+    is_wide = taps > backend.most_taps()
+    if taps == block.kernel and not is_wide:
+        return operation(x, kernel, padding=block.padding)
+    left = _left_padding(block) - (0 if taps == block.kernel else live_taps(block).start)
+    right = _reach(block, taps) - block.in_length - left
+    x, operation = ops.pad(x, [(0, 0), (0, 0), (left, max(0, right)), (0, 0)]), partial(operation, padding="valid")
+    if not is_wide:
+        return operation(x, kernel)
+    size, spacing = backend.most_taps(), block.dilation
+    pieces = [(at, min(size, taps - at)) for at in range(0, taps, size)]
+    cuts = [(slice(at, at + n), slice(at * spacing, at * spacing + _reach(block, n))) for at, n in pieces]
+    return backend.convolve_wide(operation, x, kernel, cuts)

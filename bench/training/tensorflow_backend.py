@@ -1,5 +1,7 @@
 """What is particular to TensorFlow. `jax_backend` has the same names."""
 
+import sys
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,6 +40,29 @@ def add_bias(x: Tensor, bias: Tensor) -> tuple[Tensor, Any]:
         return gradient, tf.raw_ops.BiasAddGrad(out_backprop=tf.reshape(gradient, (-1, bias.shape[0])))
 
     return tf.nn.bias_add(x, bias), gradients
+
+
+def most_taps() -> int:
+    """With more, oneDNN takes a kernel's gradient in its reference code, a hundred times as slowly."""
+    return sys.maxsize if tf.config.list_physical_devices("GPU") else 13
+
+
+def convolve_wide(
+    operation: Callable[..., Tensor], x: Tensor, kernel: Tensor, cuts: Sequence[tuple[slice, slice]]
+) -> Tensor:
+    """Takes the kernel's gradient piece by piece. A cut is some taps, and the samples that they meet."""
+
+    def of_piece(gradient: Tensor, taps: slice, samples: slice) -> Tensor:
+        with tf.GradientTape() as tape:
+            tape.watch(piece := kernel[:, taps])
+            y = operation(x[:, :, samples], piece)
+        return tape.gradient(y, piece, gradient)
+
+    @tf.custom_gradient  # type: ignore[untyped-decorator]
+    def tied(y: Tensor, _: Tensor) -> tuple[Tensor, Any]:
+        return y, lambda gradient: (gradient, tf.concat([of_piece(gradient, *cut) for cut in cuts], axis=1))
+
+    return tied(operation(x, tf.stop_gradient(kernel)), kernel)
 
 
 def batch_norm(x: Tensor, gamma: Tensor, beta: Tensor, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:

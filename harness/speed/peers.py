@@ -95,7 +95,9 @@ def _optuna(entry: _Entry) -> None:
 
     backend.start(threads=1)
     rng, rows = random.Random(entry.seed), len(entry.train[1])
-    space = MODERN.with_choices({"head": ["average", "flatten", "max"], "class_weights": ["none"]})
+    # Stock Keras trains wider kernels a hundred times as slowly on a CPU.
+    narrow = {"kernel": [3, 5, 7, 9], "stem/kernel": [7, 9, 15]}
+    space = MODERN.with_choices({"head": ["average", "flatten", "max"], "class_weights": ["none"], **narrow})
     known = [MODERN.blueprint(MODERN.complete(one, rng), entry.shape) for one in MODERN.portfolio(Task(rows, ""))]
     most_macs = max(one.macs for one in known if not one.is_frozen)
     study = optuna.create_study(

@@ -87,7 +87,9 @@ class ManyRows(Plan):
                 Request(candidate.config, epochs, epochs, adaptive=bool(self._leaders) and not candidate.known),
             )
             later = int((1 - _TRYING_SHARE) * self.seconds / self.epoch_seconds(candidate))
-            if epochs * self.epoch_seconds(candidate) <= room and self._is_worth_training(candidate, later, left):
+            # Before any trial has ended the costs are guesses, which are no reason to pass over a known network.
+            is_worth_it = (candidate.known and not self._leaders) or self._is_worth_training(candidate, later, left)
+            if epochs * self.epoch_seconds(candidate) <= room and is_worth_it:
                 return proposal
             fallback = fallback or proposal
         return None if self._leaders else fallback

@@ -20,12 +20,16 @@ def is_lost(card):
     return "LOST_CARDS" in os.environ and Path(os.environ["LOST_CARDS"], card).exists()
 
 
+def handle(card):
+    return fail(pynvml.NVML_ERROR_GPU_IS_LOST) if is_lost(card) else card
+
+
 FUNCTIONS = {
     "nvmlInit": lambda: None,
     "nvmlSystemGetDriverVersion": lambda: "570.86.10",
     "nvmlDeviceGetCount": lambda: 2,
-    "nvmlDeviceGetHandleByIndex": list(CARDS).__getitem__,
-    "nvmlDeviceGetHandleByUUID": lambda card: fail(pynvml.NVML_ERROR_GPU_IS_LOST) if is_lost(card) else card,
+    "nvmlDeviceGetHandleByIndex": lambda index: handle(list(CARDS)[index]),
+    "nvmlDeviceGetHandleByUUID": handle,
     "nvmlDeviceGetUUID": str,
     "nvmlDeviceGetName": lambda card: CARDS[card][0],
     "nvmlDeviceGetMemoryInfo": lambda card: SimpleNamespace(total=CARDS[card][1], used=GIB),

@@ -13,6 +13,7 @@ if "nas1d.harness.launcher" in sys.orig_argv:
 
     def start(threads, really=backend.start):
         really(threads)
-        return sum(card in CARDS and not is_lost(card) for card in os.environ["CUDA_VISIBLE_DEVICES"].split(","))
+        usable = {card for card in CARDS if not is_lost(card)} - {os.environ.get("UNUSABLE_CARD")}
+        return len(usable.intersection(os.environ["CUDA_VISIBLE_DEVICES"].split(",")))
 
     backend.start = start

@@ -13,12 +13,15 @@ from nas1d.tui.app.pane import Pane, View, Words, in_background
 from nas1d.tui.devices import NO_GPU, device_names, measures
 from nas1d.tui.text import clock
 
+_REREAD_SECONDS = 300
+
 
 class Resources(Pane):
     def __init__(self, view: View) -> None:
         super().__init__(view)
         self._stored = pl.DataFrame()  # from the table, which is minutes behind the heartbeats
         self._drawn: object = None
+        self._run_id: str | None = None
 
     def compose(self) -> ComposeResult:
         yield Words(classes="heading")
@@ -34,8 +37,10 @@ class Resources(Pane):
         def read() -> Iterator[pl.DataFrame]:
             yield Usage.of(results.of_run("telemetry", run_id or "", fresh=True)).curves
 
-        if self.has_changed(run_id, run_id in live.ended):
+        if run_id != self._run_id:
             self._run_id, self._stored = run_id, pl.DataFrame()
+        # Only so many heartbeats are kept, so a live run's table is read again in time.
+        if self.has_changed(run_id, run.elapsed_s // _REREAD_SECONDS if (run := live.open.get(run_id or "")) else None):
             in_background(self, read, self._take)
         self._draw()
 
@@ -47,7 +52,7 @@ class Resources(Pane):
         live = self.view.live
         run = live.open.get(self._run_id or "")
         recent = run.recent_telemetry() if run else pl.DataFrame()
-        state = (self._run_id, len(self._stored), recent.tail(1).rows(), bool(run and run.running))
+        state = (self._run_id, id(self._stored), recent.tail(1).rows(), bool(run and run.running))
         if state == self._drawn:
             return
         self._drawn = state

@@ -13,6 +13,7 @@ from textual.screen import Screen
 from textual.widget import Widget
 from textual.widgets import Footer, TabbedContent, TabPane
 
+from nas1d.bench.analysis.findings import Findings, study_findings
 from nas1d.bench.results.folder import PRODUCT
 from nas1d.bench.results.live import Live
 from nas1d.strategies.errors import InputError
@@ -99,6 +100,11 @@ class StudyApp(App[Choice | int]):
         gc.freeze()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         sys.setswitchinterval(_SWITCH_SECONDS)
+
+    def findings(self) -> list[Findings]:
+        """With all that has been worked out so far."""
+        results, done = self.view.live.results, self.results.worked_out
+        return done if done and done[0].results is results else study_findings(results, memo=self.view.memo)
 
     def look_again(self) -> None:
         live = self.view.live
