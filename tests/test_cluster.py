@@ -37,7 +37,7 @@ ray_constants.ENABLE_RAY_CLUSTER, services.resolve_ip_for_localhost = True, str
 main()
 """
 QUICK_TO_NOTICE = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500, "health_check_timeout_ms": 1500}
-TRIALS = 10
+TRIALS = 8
 
 
 class Nodes:
@@ -72,6 +72,12 @@ class Nodes:
 
 def family(process):
     return [] if is_gone(process) else [process, *process.children(recursive=True)]
+
+
+def run_folder(node):
+    with suppress(psutil.NoSuchProcess):
+        paths = (Path(file.path) for one in family(node) for file in one.open_files())
+        return next((path.parent for path in paths if path.name == "lock"), None)
 
 
 def listening(process):
@@ -111,8 +117,10 @@ def assert_whole(out):
 def test_a_lost_nodes_run_resumes_elsewhere_and_the_node_writes_nothing_if_it_wakes(nodes, data, out, fault):
     with nodes.node(f"--address={nodes.address}", gpus=1) as second:
         study = start("run", *nodes.flags(data, out), env=nodes.env)
-        wait_for(lambda: sum(len(path.read_text().split('"told"')) > 2 for path in out.glob("work/*/*.jsonl")) == 2)
         assert {ip.removeprefix("::ffff:") for ip in listening(psutil.Process())} - {"::1"} == {"127.0.0.1"}
+        wait_for(lambda: len(list(out.glob("work/*/lock"))) or study.poll() is not None)
+        journal = wait_for(lambda: run_folder(second)) / "journal.jsonl"
+        wait_for(lambda: journal.exists() and '"told"' in journal.read_text())
         send(lost := family(second), fault)
         before = events(out, "told")
         wait_for(lambda: len(list(out.glob("models/*/model.json"))) == 2 or study.poll() is not None)

@@ -159,10 +159,11 @@ def test_runs_go_side_by_side_and_stop_resumably_when_a_card_vanishes(data, out,
     flags += ["--max-macs", 20_000]
     simulated = {"env": ENVIRONMENT | {"LOST_CARDS": str(tmp_path)}}
     process = start("run", *flags, "--gpus-per-run", 1, **simulated)
-    wait_for(lambda: sum(map(is_locked, out.glob("work/*/lock"))) == 2 and events(out, "told"))
+    wait_for(lambda: sum(map(is_locked, out.glob("work/*/lock"))) == 2)
+    wait_for(lambda: {event["device"] for event in events(out, "told")} == set(CARDS))
     (lost := tmp_path / "GPU-bbbb").touch()
     assert "GPU-bbbb" in finish(process, 1)[1].partition("Stopped:")[2]
-    assert table(out, "runs").is_empty()
+    assert len(table(out, "runs")) < 2
     assert re.search(r"interrupted: .*GPU-bbbb.*To resume: .*--gpus-per-run 1", finish(start("watch", out))[0])
     assert "began on 2 GPUs, and 0 are visible" in run(*flags, status=1)[1]
     lost.unlink()

@@ -128,7 +128,8 @@ def test_more_repeats_or_strategies_run_only_what_is_new(copy, data, tmp_path):
     renamed = shutil.copy(data, tmp_path / "renamed.npz")
     _, progress = run(renamed, "--out", copy, "--strategies", "random,plugged:Naive", "--repeats", 3, *SETTINGS)
     assert progress.count("completed in") == 4
-    assert {path for path, content in before.items() if path.read_bytes() != content} == {copy / "study.json"}
+    changed = {path for path, content in before.items() if path.read_bytes() != content}
+    assert changed == {copy / "study.json", copy / "work/command-random.json"}
     assert len(table(copy, "runs")) == 16
 
 

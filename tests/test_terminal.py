@@ -68,7 +68,7 @@ def test_a_study_outlives_its_view_and_shows_as_interrupted_when_it_dies(termina
     watcher.press("Enter")
     assert goes_on(out)
     coordinator.kill()
-    watcher.shows("INTERRUPTED", f"nas1d-bench run {data} --out {out} --strategies random")
+    watcher.shows("INTERRUPTED", "To resume: cd", str(data), "--strategies")
     assert "interrupted" in finish(start("watch", out))[0]
 
 
