@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -75,6 +76,7 @@ def family(process):
 
 
 def run_folder(node):
+    time.sleep(0.2)  # looking is costly
     with suppress(psutil.NoSuchProcess):
         paths = (Path(file.path) for one in family(node) for file in one.open_files())
         return next((path.parent for path in paths if path.name == "lock"), None)

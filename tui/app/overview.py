@@ -1,9 +1,11 @@
 """The grid of runs, the clocks, and the best-so-far curves."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
+import numpy as np
 import polars as pl
 from rich.text import Text
 from textual.app import ComposeResult
@@ -11,6 +13,7 @@ from textual.binding import Binding, BindingType
 
 from nas1d.bench.analysis.curves import COSTS, improvements
 from nas1d.bench.analysis.findings import Findings
+from nas1d.bench.metrics import sign
 from nas1d.bench.results.folder import RunKey
 from nas1d.tui.app.chart import Chart, Line, colour, figure
 from nas1d.tui.app.pane import Pane, View, Words, in_background
@@ -36,6 +39,15 @@ def _bar(share: float, width: int, mark: float | None = None) -> Text:
     if mark is not None:
         cells[min(width - 1, int(width * mark))] = "┃"
     return Text("".join(cells), "blue")
+
+
+def _without_worst_start(lines: list[Line], direction: int) -> list[Line]:
+    """A poor first network would squeeze all that follows into one row."""
+    if not (lines := [line for line in lines if len(line.y)]):
+        return lines
+    floor = np.quantile(direction * np.concatenate([line.y for line in lines]), 0.05, method="lower")
+    starts = (min(np.count_nonzero(direction * line.y < floor), len(line.y) - 1) for line in lines)
+    return [replace(line, x=line.x[at:], y=line.y[at:]) for line, at in zip(lines, starts, strict=True)]
 
 
 class Overview(Pane, can_focus=True):
@@ -131,7 +143,7 @@ class Overview(Pane, can_focus=True):
         self.query_one(Chart).plot(
             f"{dataset_title(findings)}: best validation {findings.metric} by {_COST_NAMES[cost]}"
             + ", median run" * (len(findings.runs) > len(findings.strategies)),
-            lines,
+            _without_worst_start(lines, sign(findings.metric)),
             clock if cost == "elapsed_s" else figure,
             empty="Reading the trials…" if self._curves is None else "No network has a score yet.",
         )
