@@ -18,7 +18,8 @@ def test_a_lap_is_run_once_and_kept_with_the_peers_laps(data, out, command):
     assert f"{accuracy:.4f}" in text
     (out / "optuna-300s-0.json").write_text("[[20, 0.5], [90, 0.625]]")
     assert all(map(command(*flags, "--sides", "ours", "optuna").__contains__, [f"{accuracy:.4f}", "0.6250"]))
-    assert "optuna" in (out / "race.svg").read_text()
+    assert "optuna" in (plot := (out / "race.svg").read_text())
+    assert "mathdefault" not in plot
     assert "another split" in command(*flags, "--sides", "ours", "--split", "row", status=2)
 
 

@@ -52,6 +52,7 @@ def test_the_page_needs_nothing_else_and_states_the_study(report):
     assert not {tag for tag, _ in page.tags} & {"script", "link", "iframe", "object"}
     pictures = {base64.b64decode(found["src"].partition(",")[2]) for tag, found in page.tags if tag == "img"}
     assert pictures == {path.read_bytes() for path in report.glob("figures/*.svg")}
+    assert not any(b"mathdefault" in picture for picture in pictures)
     links = [found["href"] for tag, found in page.tags if tag == "a"]
     assert all(link.startswith("#") or (report / link).is_file() for link in links)
     drawn = {path.name.split(".")[1] for path in report.glob("figures/*")}

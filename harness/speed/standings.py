@@ -34,6 +34,8 @@ def race_table(laps: Sequence[Lap]) -> str:
 
 def draw_race(laps: Sequence[Lap], title: str, path: Path) -> None:
     """A searching peer is a line for each seed. A side with one answer is a dot for each."""
+    from matplotlib.ticker import LogLocator
+
     from nas1d.tui.report.canvas import COLOURS, as_svg, new_figure
 
     figure, answers = new_figure(title), [lap.points[-1][1] for lap in laps if lap.points]
@@ -46,9 +48,9 @@ def draw_race(laps: Sequence[Lap], title: str, path: Path) -> None:
                 axes.plot(seconds, accuracy, "o", **style)
             else:
                 axes.step([*seconds, lap.budget], [*accuracy, accuracy[-1]], where="post", **style)
-    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter="")
     if answers:
         # First epochs would squeeze the answers into a line.
         axes.set_ylim(max(0.0, 1 - 2 * (1 - min(answers)) - 0.01), 1.002)
-        axes.legend()
+        axes.legend(loc="lower right")
     path.write_text(as_svg(figure), "utf-8")
