@@ -39,7 +39,7 @@ ENV PATH=/opt/venv/bin:/opt/cuda/nvcc/bin:${PATH} \
 
 COPY . /opt/source
 # Ubuntu's own user has a private home, where `container run` may have to mount a caller's files.
-RUN rm -rf /home/* \
+RUN rm -rf /home/ubuntu \
     && pip install --no-cache-dir --no-deps --no-build-isolation /opt/source \
     && chmod -R a+rX /opt/venv/lib/python3*/site-packages/nas1d
 

@@ -125,7 +125,7 @@ def test_a_lost_nodes_run_resumes_elsewhere_and_the_node_writes_nothing_if_it_wa
         wait_for(lambda: journal.exists() and '"told"' in journal.read_text())
         send(lost := family(second), fault)
         before = events(out, "told")
-        wait_for(lambda: len(list(out.glob("models/*/model.json"))) == 2 or study.poll() is not None)
+        wait_for(lambda: len(list(out.glob("models/*/model.json"))) == 2 or study.poll() is not None, 240)
         errors = finish(study)[1]
         assert all(part in errors for part in ("2 runs at once with 1 trainer", "lost its node"))
         assert_whole(out)
