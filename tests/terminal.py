@@ -45,7 +45,7 @@ class Terminal:
             return all(map(self.text().__contains__, parts))
 
         try:
-            wait_for(found, 60)
+            wait_for(found)
         except AssertionError:
             raise AssertionError(f"{parts} never came on this screen:\n{self.text()}") from None
 
