@@ -1,14 +1,19 @@
 """Scores of predicted classes, and errors of predicted values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nas1d.bench.data.arrays import Floats, Indices, Targets, Texts
+from nas1d.bench.data.arrays import Floats, Indices, Targets
 
 Totals = NDArray[np.float64]
+
+ERRORS = ("rmse", "mae")
+RANKING = ("auroc", "auprc")  # of the probabilities, so no threshold comes into them
+METRICS = ("accuracy", "balanced_accuracy", "macro_f1", *RANKING, *ERRORS)
 
 
 def _mean_ratio(above: Totals, below: Totals) -> Totals:
@@ -16,48 +21,113 @@ def _mean_ratio(above: Totals, below: Totals) -> Totals:
     return np.asarray((above / np.maximum(below, 1)).sum(axis=-1) / (below > 0).sum(axis=-1))
 
 
-# Every metric is a function of three sums over rows, so that resampling only has to weigh the rows. For classes they
-# are each class's rows, predictions and hits; for values, the rows, the absolute errors and the squared errors.
+def _auroc(positives: Totals, tied: Totals, between: Totals) -> Totals:
+    passed = (tied + between).cumsum(axis=-1)
+    wins = (positives * (passed[..., -1:] - passed + tied / 2)).sum(axis=-1)
+    return np.asarray(wins / (positives.sum(axis=-1) * passed[..., -1]))
+
+
+def _average_precision(positives: Totals, tied: Totals, between: Totals) -> Totals:
+    found, passed = positives.cumsum(axis=-1), (tied + between).cumsum(axis=-1)
+    precisions = (positives * found / np.maximum(found + passed, 1)).sum(axis=-1)
+    return np.where(passed[..., -1] > 0, precisions / found[..., -1], np.nan)
+
+
+# Every figure is a function of three sums over rows, so that resampling only has to weigh the rows.
 _OF_TOTALS: dict[str, Callable[[Totals, Totals, Totals], Totals]] = {
+    # Each class's rows, predictions and hits. Of two classes the second is the positive one.
     "accuracy": lambda rows, _, hits: hits.sum(axis=-1) / rows.sum(axis=-1),
     "balanced_accuracy": lambda rows, _, hits: _mean_ratio(hits, rows),
     "macro_f1": lambda rows, predicted, hits: _mean_ratio(2 * hits, rows + predicted),
+    "sensitivity": lambda rows, _, hits: hits[..., 1] / rows[..., 1],
+    "specificity": lambda rows, _, hits: hits[..., 0] / rows[..., 0],
+    "ppv": lambda _, predicted, hits: hits[..., 1] / predicted[..., 1],
+    "npv": lambda _, predicted, hits: hits[..., 0] / predicted[..., 0],
+    # The rows, the absolute errors and the squared errors.
     "rmse": lambda rows, _, squares: np.sqrt(squares / rows)[..., 0],
     "mae": lambda rows, errors, _: (errors / rows)[..., 0],
+    "brier": lambda rows, _, squares: (squares / rows)[..., 0],
+    # At each probability that a positive row has, from the highest: the positive rows, the negative rows, and the
+    # negative rows between it and the one before.
+    "auroc": _auroc,
+    "auprc": _average_precision,
 }
-ERRORS = ("rmse", "mae")
 
 
-def tallies(metric: str, labels: Targets, predictions: Targets) -> tuple[Indices, Totals, int]:
-    """Where each row adds to the three sums laid end to end, what it adds (both 3 x rows), and their whole length."""
-    ones, places = np.ones(len(labels)), np.arange(3)[:, None]
-    if metric in ERRORS:
+def from_totals(figure: str, totals: Totals) -> Totals:
+    """For each line of three sums laid end to end. NaN where the figure is undefined."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return _OF_TOTALS[figure](*np.split(totals, 3, axis=-1))
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What each row adds to a figure's sums."""
+
+    places: Indices  # any number x rows
+    amounts: Totals  # of the same shape
+    length: int
+    of_totals: Callable[[Totals], Totals]
+
+    @property
+    def figure(self) -> float:
+        totals = np.bincount(self.places.ravel(), self.amounts.ravel(), self.length)
+        return float(self.of_totals(np.asarray(totals, np.float64)))
+
+
+def tally(figure: str, labels: Targets, predictions: Targets, probabilities: Floats | None = None) -> Tally:
+    ones, thirds, of_totals = np.ones(len(labels)), np.arange(3)[:, None], partial(from_totals, figure)
+    if figure in (*RANKING, "brier"):
+        assert probabilities is not None
+        if figure in RANKING:
+            return _ranking_tally(figure, labels, probabilities)
+        predictions = probabilities[:, 1]
+    if figure in (*ERRORS, "brier"):
         errors = np.abs(labels - predictions)
-        return places.repeat(len(labels), axis=1), np.stack([ones, errors, np.square(errors)]), 3
-    classes = int(max(labels.max(), predictions.max())) + 1
-    return (
-        np.stack([labels, predictions, labels]) + classes * places,
-        np.stack([ones, ones, labels == predictions]),
-        3 * classes,
-    )
+        return Tally(thirds.repeat(len(labels), axis=1), np.stack([ones, errors, np.square(errors)]), 3, of_totals)
+    classes = int(max(labels.max(), predictions.max(), 1)) + 1
+    places = np.stack([labels, predictions, labels]) + classes * thirds
+    return Tally(places, np.stack([ones, ones, labels == predictions]), 3 * classes, of_totals)
 
 
-def from_totals(metric: str, totals: Totals) -> Totals:
-    """A figure for each line of summed `tallies`."""
-    return _OF_TOTALS[metric](*np.split(totals, 3, axis=-1))
+def _ranking_tally(figure: str, labels: Targets, probabilities: Floats) -> Tally:
+    """With more than two classes, the mean over those that occur of each against the rest."""
+    places, ends = [], [0]
+    for column in [1] if probabilities.shape[1] == 2 else np.unique(labels):
+        depths, positive = -probabilities[:, column], labels == column
+        levels = np.append(np.unique(depths[positive]), np.inf)
+        level = np.searchsorted(levels, depths)
+        third = np.where(positive, 0, np.where(levels[level] == depths, 1, 2))
+        places.append(ends[-1] + third * len(levels) + level)
+        ends.append(ends[-1] + 3 * len(levels))
+
+    def of_totals(totals: Totals) -> Totals:
+        each = np.ma.masked_invalid([from_totals(figure, own) for own in np.split(totals, ends[1:-1], axis=-1)])
+        return np.asarray(np.ma.filled(each[:, None].mean(axis=0), np.nan)[0])
+
+    return Tally(np.stack(places), np.ones((len(places), len(labels))), ends[-1], of_totals)
 
 
-def _figure(metric: str, labels: Targets, predictions: Targets) -> float:
-    places, amounts, length = tallies(metric, labels, predictions)
-    return float(from_totals(metric, np.asarray(np.bincount(places.ravel(), amounts.ravel(), length), np.float64)))
+def measure(metric: str, labels: Targets, outputs: Floats, thresholds: Sequence[float] | None = None) -> float:
+    """Of a model's outputs. NaN for a ranking of one class."""
+    return tally(metric, labels, decide(outputs, thresholds), outputs).figure
 
 
-METRICS: dict[str, Callable[[Targets, Targets], float]] = {name: partial(_figure, name) for name in _OF_TOTALS}
+def decide(outputs: Floats, thresholds: Sequence[float] | None = None) -> Targets:
+    """A model's answer for each row: its value, or the class that is likeliest beside its threshold."""
+    if outputs.shape[1] == 1:
+        return outputs[:, 0]
+    return np.asarray((outputs if thresholds is None else outputs / np.array(thresholds)).argmax(axis=1))
 
 
 def metric_for(asked: str | None, regression: bool) -> str:
     """The metric that was asked for if it suits the task, else the task's usual one."""
     return asked if asked and (asked in ERRORS) == regression else "rmse" if regression else "accuracy"
+
+
+def sign(metric: str) -> int:
+    """Multiplied by this, higher figures are better."""
+    return -1 if metric in ERRORS else 1
 
 
 def signed(metric: str, figure: float | None) -> float | None:
@@ -66,22 +136,5 @@ def signed(metric: str, figure: float | None) -> float | None:
 
 
 def merit(metric: str, labels: Targets, outputs: Floats) -> float:
-    """A model's outputs as a strategy's score."""
-    return signed(metric, METRICS[metric](labels, decide(outputs))) or 0.0
-
-
-def decide(outputs: Floats) -> Targets:
-    """A model's answer for each row: its likeliest class, or its value."""
-    return outputs[:, 0] if outputs.shape[1] == 1 else outputs.argmax(axis=1)
-
-
-def sign(metric: str) -> int:
-    """Multiplied by this, higher figures are better."""
-    return -1 if metric in ERRORS else 1
-
-
-def as_targets(metric: str, texts: Texts) -> Targets:
-    """Labels or predictions as the tables hold them, as a metric's input. Give all that must agree in one call."""
-    if metric in ERRORS:
-        return texts.astype(float)
-    return np.unique(texts.astype(str), return_inverse=True)[1].reshape(texts.shape)
+    """A model's outputs as a strategy's score. On a fold that has nothing to rank, all networks tie."""
+    return float(np.nan_to_num(signed(metric, measure(metric, labels, outputs)) or 0.0))

@@ -19,6 +19,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from nas1d.bench.data.targets import checked_column
 from nas1d.bench.results.reading import load_results
 from nas1d.bench.training.saved import Model
 from nas1d.harness.forks import die_with_parent
@@ -33,6 +34,7 @@ def search(
     y: ArrayLike,
     *,
     groups: ArrayLike | None = None,
+    records: ArrayLike | None = None,
     budget: float | str = "5m",
     out: str | os.PathLike[str] | None = None,
     verbose: bool = True,
@@ -45,7 +47,7 @@ def search(
     """
     arrays = {
         name: _plain_array(name, values)
-        for name, values in (("x", x), ("y", y), ("groups", groups))
+        for name, values in (("x", x), ("y", y), ("groups", groups), ("records", records))
         if values is not None
     }
     scratch = Path(tempfile.mkdtemp(prefix="nas1d-"))
@@ -66,7 +68,10 @@ def search(
         raise
     weakref.finalize(model, shutil.rmtree, scratch, ignore_errors=True)
     if len(model.classes) and arrays["y"].dtype.kind in "biuf" and arrays["y"].ndim == 1:
-        model.classes = np.unique(arrays["y"])  # as the caller gave them, and in the same order
+        given = np.unique(arrays["y"])
+        texts = checked_column("y", given, len(given)).astype(str).tolist()
+        if set(texts) == set(model.classes):
+            model.classes = given[list(map(texts.index, model.classes))]  # in the caller's type
     return model
 
 

@@ -114,13 +114,24 @@ def _parser() -> argparse.ArgumentParser:
         help="time runs to this validation score (the median run's)",
     )
 
-    about = "Predict rows, with or without labels, by a saved model."
+    about = "Apply a saved model to raw ECG records, or to rows with or without labels."
     predict = parsers.add_parser("predict", help=about, description=about, allow_abbrev=False)
     predict.set_defaults(command=commands.predict)
     predict.add_argument("model", type=path, metavar="DIR/model")
-    predict.add_argument("data", metavar="DATA", help=_DATA)
+    predict.add_argument("data", metavar="DATA", help=f"a folder of records, one record, {_DATA}")
     predict.add_argument("--out", type=path, metavar="FILE", help=".csv or .parquet (CSV on standard output)")
-    _add_settings(predict, ["label", "group", "ignore", "sheet"])
+    _add_settings(predict, ["unit", "label", "group", "ignore", "sheet"])
+
+    about = "Test a saved model on other labelled data, by subgroup too."
+    evaluate = parsers.add_parser("evaluate", help=about, description=about, allow_abbrev=False)
+    evaluate.set_defaults(command=commands.evaluate)
+    evaluate.add_argument("model", type=path, metavar="DIR/model")
+    evaluate.add_argument("data", metavar="DATA", help=f"a folder of records, {_DATA}")
+    evaluate.add_argument(
+        "--out", type=path, metavar="DIR", help="for the page, its plots and tables, and each prediction"
+    )
+    _add_settings(evaluate, ["unit"])
+    prepare_arguments.add_selection(evaluate)
 
     about = "Save a model for another runtime, and check it there against Keras."
     export = parsers.add_parser("export", help=about, description=about, allow_abbrev=False)

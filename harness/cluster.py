@@ -21,9 +21,10 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from nas1d.bench.data.dataset import Dataset
 from nas1d.bench.results.attempts import Attempt
 from nas1d.bench.results.files import is_locked
-from nas1d.bench.results.folder import PRODUCT, ResultsFolder
+from nas1d.bench.results.folder import ResultsFolder
 from nas1d.bench.results.journal import Journal, read_heartbeat
 from nas1d.bench.results.tables import Table
+from nas1d.bench.results.versions import PRODUCT
 from nas1d.harness.devices import Machine, backend_name, find_machine
 from nas1d.harness.errors import HaltError, Interrupted
 from nas1d.harness.job import Order

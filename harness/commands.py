@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from nas1d.harness import image, prepare_arguments, terminal
@@ -116,7 +117,7 @@ def doctor(parsed: argparse.Namespace) -> int:
 
 def report(parsed: argparse.Namespace) -> int:
     from nas1d.bench.results.reading import Results
-    from nas1d.tui.report.page import write_report
+    from nas1d.tui.report.study_page import write_report
     from nas1d.tui.summary import summarise
 
     results = Results(_study_folder(parsed.folder))
@@ -128,14 +129,29 @@ def report(parsed: argparse.Namespace) -> int:
 
 def predict(parsed: argparse.Namespace) -> int:
     _, settings = resolve_settings(None, None, _flags(parsed))
-    from nas1d.harness.model_commands import predict
+    from nas1d.harness.predict import predict
 
     predict(parsed.model, parsed.data, settings.reading(parsed.test, parsed.local_copy), parsed.out)
     return 0
 
 
+def evaluate(parsed: argparse.Namespace) -> int:
+    _, settings = resolve_settings(
+        None, None, {name: value for name, value in _flags(parsed).items() if name == "unit"}
+    )
+    selection = prepare_arguments.selection_of(parsed)
+    reading = replace(
+        settings.reading(parsed.test, parsed.local_copy),
+        **{name: getattr(parsed, name) for name in ("label", "group", "ignore", "sheet", "positive", "by")},
+    )
+    from nas1d.harness.evaluate import evaluate
+
+    print(printable(evaluate(parsed.model, parsed.data, reading, selection, parsed.labels, parsed.record, parsed.out)))
+    return 0
+
+
 def export(parsed: argparse.Namespace) -> int:
-    from nas1d.harness.model_commands import export_model
+    from nas1d.harness.export import export_model
 
     print(printable(export_model(parsed.model, parsed.format, parsed.out)))
     return 0

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from nas1d.bench.results.folder import PRODUCT
+from nas1d.bench.results.versions import PRODUCT
 from nas1d.harness import commands, image
 from nas1d.harness.values import as_argument, number, path, size
 from nas1d.strategies.errors import InputError

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -29,6 +29,8 @@ from nas1d.harness.settings import Settings
 from nas1d.harness.signals import signals_noted
 from nas1d.harness.study import (
     Study,
+    as_in_study,
+    check_metric,
     check_same_cards,
     check_same_study,
     existing_study,
@@ -107,8 +109,8 @@ class _Coordinator:
         if study:
             check_same_study(study, folder, settings, datasets)
             # A file that was renamed is the same data.
-            names = {entry["fingerprint"]: entry["name"] for entry in study["datasets"]}
-            datasets = [replace(dataset, name=names[dataset.fingerprint]) for dataset in datasets]
+            entries = {entry["fingerprint"]: entry for entry in study["datasets"]}
+            datasets = [as_in_study(dataset, entries[dataset.fingerprint], folder) for dataset in datasets]
         self._datasets = {dataset.name: dataset for dataset in datasets}
         self._split_by = {dataset.name: split_unit(dataset, settings.split) for dataset in datasets}
         self._first_splits = {dataset.name: self._make_split(dataset, 0) for dataset in datasets}
@@ -127,7 +129,9 @@ class _Coordinator:
         self._keep_command(call)
         revoke_all(folder)
         plan = plan_runs(self._datasets, {spec.label: settings.repeats for spec in settings.strategies})
-        ended = {run["run_id"]: run for run in Table(folder, "runs").read().iter_rows(named=True)}
+        ended = {
+            run["run_id"]: run for run in Table(folder, "runs").read(damaged=self._set_aside).iter_rows(named=True)
+        }
         if missing := [key for key in plan if key.run_id not in ended]:
             check_same_cards(self._study, settings, self._place.machine)
         self._introduce(len(plan), len(plan) - len(missing))
@@ -148,6 +152,11 @@ class _Coordinator:
             self._place.run((self._order(key, call) for key in missing), signals, Listener(on_tick, on_end))
         return all(ended[key.run_id]["status"] in ("completed", "stopped_at_budget") for key in plan)
 
+    def _set_aside(self, file: Path) -> None:
+        """The run then counts as open, and its row is made again from its journal and its model."""
+        aside = file.replace(self._folder.work / f"damaged-{file.name}")
+        say(f"{file} is damaged, and will be made again. It is now {aside}")
+
     def _keep_command(self, call: Call) -> None:
         planned = {entry["label"]: entry["repeats"] for entry in self._study["strategies"]}
         for spec in self._settings.strategies:
@@ -161,9 +170,12 @@ class _Coordinator:
         return Order(job, dataset, self._kept_split(dataset, key.repeat), self._split_by[key.dataset], call.started)
 
     def _make_split(self, dataset: Dataset, repeat: int) -> Split:
-        return make_split(
-            dataset, self._split_by[dataset.name], split_seed(self._settings.split_seed, repeat), self._settings.holdout
+        settings = self._settings
+        split = make_split(
+            dataset, self._split_by[dataset.name], split_seed(settings.split_seed, repeat), settings.holdout
         )
+        check_metric(settings.metric, dataset, split)
+        return split
 
     def _kept_split(self, dataset: Dataset, repeat: int) -> Split:
         own = repeat if self._settings.resample else None
@@ -173,7 +185,7 @@ class _Coordinator:
 
     def _check_strategies(self) -> dict[str, str | None]:
         data = {
-            name: (dataset.shape, SearchRows.of(dataset, self._first_splits[name]).validation_labels())
+            name: (dataset.shape, SearchRows.of(dataset, self._first_splits[name]).held_out())
             for name, dataset in self._datasets.items()
         }
         check = partial(self._launcher.call, "nas1d.harness.preflight:check_set_up")

@@ -1,20 +1,28 @@
 """The finisher process: saves a run's final model and scores it. No other process predicts test rows."""
 
 import os
+from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import keras
 import numpy as np
 
+from nas1d.bench.data.arrays import Floats, in_batches
 from nas1d.bench.data.dataset import PARTS, Dataset
 from nas1d.bench.data.search_rows import Scaling, SearchRows
 from nas1d.bench.data.splits import Split
-from nas1d.bench.metrics import METRICS, decide
+from nas1d.bench.data.units import Units
+from nas1d.bench.metrics import measure
 from nas1d.bench.results.data_tables import keep_predictions
 from nas1d.bench.results.files import sync, write_json
-from nas1d.bench.results.folder import FORMAT_VERSION
-from nas1d.bench.training.checkpoint import Checkpoint
-from nas1d.bench.training.model import average_models, batch_rows, build_model, predict, set_weights
+from nas1d.bench.results.journal import Journal
+from nas1d.bench.results.versions import FORMAT_VERSION
+from nas1d.bench.training.calibration import FLOOR, Calibration, calibrate
+from nas1d.bench.training.checkpoint import Checkpoint, load_predictions
+from nas1d.bench.training.model import average_models, batch_rows, build_model, calibrated, set_weights
+from nas1d.bench.training.saved import usual_spans
+from nas1d.bench.training.seen import keep_seen
 from nas1d.bench.training.weights import stock_arrays
 from nas1d.harness.devices import Seat
 from nas1d.harness.job import Job
@@ -29,12 +37,17 @@ def finish(job: Job, dataset: Dataset, split: Split, split_by: str, final: list[
     folder.mkdir(parents=True, exist_ok=True)
     draft = job.folder.scratch / f"{os.getpid()}.keras"
     rows = SearchRows.of(dataset, split)
-    _assemble(job, rows, final).save(draft)
+    scalings = {fold: Scaling.fit(rows.x, rows.fold(fold)[0]) for fold in {trial.fold for trial in final}}
+    model = average_models([_member(job, rows, trial, scalings[trial.fold]) for trial in final])
+    if calibration := _calibration(job, dataset.unit, rows, final):
+        model = calibrated(model, calibration)
+    model.save(draft)
     sync(draft)
     # Scores come from the file, so that they are the scores of what the user gets.
     model = keras.saving.load_model(draft)
-    raw = Scaling.fit(rows.x, rows.fold(final[0].fold)[0]).inverse()
+    raw = scalings[final[0].fold].inverse()
     batch_size = batch_rows([job.blueprint(trial.config) for trial in final])
+    scores = _score(job, model, calibration, dataset, split, final, batch_size) if scored else {}
     description = {
         "format_version": FORMAT_VERSION,
         "run_id": job.key.run_id,
@@ -42,47 +55,89 @@ def finish(job: Job, dataset: Dataset, split: Split, split_by: str, final: list[
         "fingerprint": dataset.fingerprint,
         "synthetic": dataset.synthetic,
         "split_by": split_by,
+        "unit": dataset.unit,
         "classes": dataset.classes,
+        "positive": dataset.positive,
+        "positive_codes": dataset.positive_codes,
+        "calibration": calibration and asdict(calibration),
+        "recipe": dataset.preparation.recipe and asdict(dataset.preparation.recipe),
+        "label": dataset.preparation.label,
         "input_shape": dataset.x.shape[1:],
         "channel_names": dataset.channels,
         "unequal_lengths": dataset.unequal_lengths,
         "input_mean": raw.offset.tolist(),
         "input_deviation": raw.scale.tolist(),
+        "input_spans": usual_spans(rows.x),
         "batch_rows": batch_size,
         "space": job.settings.space,
         "parameters": model.count_params(),
         "trials": [{"trial": trial.number, "fold": trial.fold, "config": trial.config} for trial in final],
         "metric": job.metric,
-        "scores": dict.fromkeys(PARTS) | (_score(job, model, dataset, split, final, batch_size) if scored else {}),
+        "scores": dict.fromkeys(PARTS) | scores,
     }
+    subjects = dataset.records if dataset.groups is None else dataset.groups
+    keep_seen(folder, job.results.staging, rows.x, None if subjects is None else subjects[split.folds >= 0])
+    # An earlier description goes first: a kill here must not leave it beside other weights.
+    (folder / "model.json").unlink(missing_ok=True)
     draft.replace(folder / "model.keras")
     write_json(folder / "model.json", description, job.results.staging)
     return description
 
 
-def _assemble(job: Job, rows: SearchRows, final: list[Trial]) -> Any:
-    models = []
-    for trial in final:
-        blueprint = job.blueprint(trial.config)
-        train = rows.fold(trial.fold)[0]
-        models.append(build_model(blueprint, Scaling.fit(rows.x, train), rows.target_scaling(train)))
-        set_weights(
-            models[-1], stock_arrays(blueprint, Checkpoint.load(job.folder.checkpoint(trial.number)).best.weights)
-        )
-    return average_models(models)
+def _member(job: Job, rows: SearchRows, trial: Trial, scaling: Scaling) -> Any:
+    blueprint = job.blueprint(trial.config)
+    model = build_model(blueprint, scaling, rows.target_scaling(rows.fold(trial.fold)[0]))
+    set_weights(model, stock_arrays(blueprint, Checkpoint.load(job.folder.checkpoint(trial.number)).best.weights))
+    return model
+
+
+def _calibration(job: Job, unit: str, rows: SearchRows, final: list[Trial]) -> Calibration | None:
+    """On the rows that every member, or a stand-in, answered without having trained on them."""
+    if rows.shape.is_regression:
+        return None
+    journal = Journal(job.folder.journal)
+    scored = [journal.asked[told.result.trial][0] for told in journal.told if told.result.score is not None]
+    outputs = np.mean([_held_out_outputs(job, rows, trial, scored) for trial in final], axis=0)
+    if not len(held_out := np.flatnonzero(~np.isnan(outputs[:, 0]))):
+        return None
+    units = rows.units(held_out)
+    weighted = any(job.blueprint(trial.config).recipe.balance for trial in final)
+    # Only class weights and pooling tilt the classes; a threshold needs them level too.
+    shifted = weighted or unit != "row" or (rows.shape.outputs == 2 and job.metric != "accuracy")
+    return calibrate(job.metric, rows.y[held_out][units.firsts], units.pool(outputs[held_out] + FLOOR), shifted)
+
+
+def _held_out_outputs(job: Job, rows: SearchRows, member: Trial, scored: list[Trial]) -> Floats:
+    """NaN for rows that have none. For a refit, its network's cross-validation stands in."""
+    twins = [trial for trial in scored if member.fold is not None and trial.config == member.config]
+    outputs = np.full((len(rows.y), rows.shape.outputs), np.nan, np.float32)
+    for trial in {trial.fold: trial for trial in (*twins, member) if trial in scored}.values():
+        outputs[rows.fold(trial.fold)[1]] = load_predictions(job.folder.predictions(trial.number))
+    return outputs
 
 
 def _score(
-    job: Job, model: Any, dataset: Dataset, split: Split, final: list[Trial], batch_size: int
-) -> dict[str, float]:
+    job: Job,
+    model: Any,
+    calibration: Calibration | None,
+    dataset: Dataset,
+    split: Split,
+    final: list[Trial],
+    batch_size: int,
+) -> dict[str, float | None]:
     # A model from another fold, or a refit, has trained on validation rows.
     fair = PARTS if all(trial.fold is None for trial in final) else ("train", "test")
     parts = tuple(part for part in fair if part in split.parts)
-    rows = {part: split.rows(part) for part in parts}
-    outputs = {part: predict(model, dataset.x, rows[part], batch_size) for part in parts}
+    thresholds = calibration.thresholds if calibration else None
+    scores, answers = {}, {}
+    for part in parts:
+        rows = split.rows(part)
+        units = Units.of(dataset.unit_keys[rows])
+        outputs = units.pool(in_batches(partial(model, training=False), dataset.x, rows, batch_size))
+        figure = measure(job.metric, dataset.y[rows][units.firsts], outputs, thresholds)
+        scores[part], answers[part] = None if np.isnan(figure) else figure, outputs[units.of_row]
     if held_out := parts[1:]:
-        which = np.concatenate([rows[part] for part in held_out])
-        answers = np.concatenate([outputs[part] for part in held_out])
-        keep_predictions(job.results, job.key.run_id, dataset, split, which, answers)
-    metric = METRICS[job.metric]
-    return {part: metric(dataset.y[rows[part]], decide(outputs[part])) for part in parts}
+        which = np.concatenate([split.rows(part) for part in held_out])
+        outputs = np.concatenate([answers[part] for part in held_out])
+        keep_predictions(job.results, job.key.run_id, dataset, split, which, outputs, thresholds)
+    return scores

@@ -7,6 +7,7 @@ nested or given data, and lets children outlive their parent.
 import contextlib
 import ctypes
 import os
+import pickle
 import signal
 import sys
 import traceback
@@ -14,7 +15,7 @@ from collections.abc import Callable
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle, send_handle
-from threading import Lock
+from threading import Lock, Thread
 from typing import NoReturn
 
 Main = Callable[[Connection], None]
@@ -111,11 +112,22 @@ class Child:
         self.pid, self.connection = pid, connection
         self._template, self._own_group = template, own_group
         self._exit_code: int | None = None
+        self._sender: Thread | None = None
 
     def send(self, message: object) -> None:
+        self._send_bytes(pickle.dumps(message))
+
+    def send_soon(self, message: object) -> None:
+        """For a message that is too large for the pipe: a child that is stopped must not stop its watchdog too."""
+        self._sender = Thread(
+            target=self._send_bytes, args=(pickle.dumps(message, pickle.HIGHEST_PROTOCOL),), daemon=True
+        )
+        self._sender.start()
+
+    def _send_bytes(self, content: bytes) -> None:
         # The next `receive` reports the death.
         with contextlib.suppress(ConnectionError):
-            self.connection.send(message)
+            self.connection.send_bytes(content)
 
     def receive(self) -> object:
         """The next message, or None if the child has ended."""
@@ -129,6 +141,8 @@ class Child:
         if self._exit_code is None:
             with contextlib.suppress(ProcessLookupError):
                 (os.killpg if self._own_group else os.kill)(self.pid, signal.SIGKILL)
+            if self._sender:
+                self._sender.join()
             self.connection.close()
             self._exit_code = self._template.reap(self.pid)
         return self._exit_code

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from nas1d.bench.data.arrays import Indices
 from nas1d.bench.data.dataset import Dataset
+from nas1d.bench.data.search_rows import HeldOut
 from nas1d.bench.data.splits import Split
 from nas1d.bench.metrics import merit, metric_for
 from nas1d.bench.results.folder import ResultsFolder, RunFolder, RunKey
@@ -66,8 +66,11 @@ class Order:
 
 
 def make_context(
-    settings: Settings, shape: Shape, caps: Caps, seed: int, labels: Mapping[int | None, Indices], rows: int = 0
+    settings: Settings, shape: Shape, caps: Caps, seed: int, held_out: Mapping[int | None, HeldOut], rows: int = 0
 ) -> Context:
     epochs = min(settings.epochs, settings.total_epochs or settings.epochs)
     metric, limits = metric_for(settings.metric, shape.is_regression), (epochs, settings.trials, settings.total_epochs)
-    return Context(settings.search_space(), shape, caps, seed, *limits, labels, metric, partial(merit, metric), rows)
+    labels = {fold: own.labels for fold, own in held_out.items()}
+    sizes = {fold: len(own.y) for fold, own in held_out.items()}
+    score = partial(merit, metric)
+    return Context(settings.search_space(), shape, caps, seed, *limits, labels, metric, score, rows, sizes)

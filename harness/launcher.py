@@ -37,7 +37,7 @@ class Launcher(Template):
     ) -> Child:
         """Call `module:function` in a new process group. The child sends back what it returns."""
         child = self.fork(own_group=True)
-        child.send((function, arguments, log, environment or {}))
+        child.send_soon((function, arguments, log, environment or {}))
         return child
 
     def call(self, function: str, *arguments: object, seconds: float | None = None) -> Any:

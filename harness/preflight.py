@@ -3,7 +3,7 @@
 import traceback
 from collections.abc import Mapping
 
-from nas1d.bench.data.arrays import Indices
+from nas1d.bench.data.search_rows import HeldOut
 from nas1d.harness.job import make_context
 from nas1d.harness.settings import Settings
 from nas1d.harness.strategy_specs import StrategySpec
@@ -15,12 +15,12 @@ from nas1d.strategies.spaces.blueprint import Shape
 
 
 def check_set_up(
-    spec: StrategySpec, settings: Settings, caps: Caps, data: Mapping[str, tuple[Shape, Mapping[int | None, Indices]]]
+    spec: StrategySpec, settings: Settings, caps: Caps, data: Mapping[str, tuple[Shape, Mapping[int | None, HeldOut]]]
 ) -> dict[str, str | None]:
     """Build the strategy for each data set, as a run would. Returns what the study records of its source."""
     strategy_class, digest = load_with_digest(spec.name)
-    for name, (shape, labels) in data.items():
-        context = make_context(settings, shape, caps, 1, labels)
+    for name, (shape, held_out) in data.items():
+        context = make_context(settings, shape, caps, 1, held_out)
         try:
             strategy = create(strategy_class, context, spec.options)
             has_networks = not strategy.bound_to_space or context.draw(strategy.rng) is not None

@@ -3,33 +3,26 @@
 import csv
 import io
 import json
-import multiprocessing
 import os
-import signal
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nas1d.bench.data.ecg.entries import Cohort, Drop, Entry, find_entries, join_table
-from nas1d.bench.data.ecg.preparation import Yield, prepare
+from nas1d.bench.data.ecg.entries import Cohort, Drop, find_entries, join_table
+from nas1d.bench.data.ecg.preparation import Prepared, prepare
 from nas1d.bench.data.ecg.recipe import Recipe, Selection
 from nas1d.bench.data.loading import load_dataset
 from nas1d.bench.data.public.catalogue import ARCHIVE_PREFIX, RECORD_SETS, record_set
 from nas1d.bench.data.reading import Reading
 from nas1d.bench.results.files import written_whole
-from nas1d.harness.devices import find_machine
-from nas1d.harness.errors import HaltError
-from nas1d.harness.forks import die_with_parent
+from nas1d.harness.workers import on_every_core
 from nas1d.strategies.errors import InputError, naming
 from nas1d.tui.preparation import describe_drops, describe_prepared
 from nas1d.tui.text import as_cell, say
-
-_RECORDS_A_TASK = 16
 
 
 def prepare_records(
@@ -62,20 +55,29 @@ def prepare_records(
         cohort = record_set(source).cohort(reading.local_copy, selection)
     elif not path.exists():
         raise InputError(f"{source}: no such folder, and not one of {', '.join(RECORD_SETS)}, {ARCHIVE_PREFIX}NAME")
-    elif table:
-        cohort = join_table(find_entries(path), selection, table, record, reading.sheet, reading.ignore)
-    elif record:
-        raise InputError("--record names a column of the --labels table; give the table too")
     else:
-        cohort = Cohort(find_entries(path), selection)
-    prepared = prepare(cohort, recipe, _on_every_core)
-    if not prepared.arrays:
-        say(describe_drops(prepared.drops))
-        raise InputError("no record is left, so nothing was saved")
+        cohort = folder_cohort(path, selection, reading, table, record)
+    prepared = prepare_cohort(cohort, recipe)
     listing = out.with_suffix(".dropped.csv")
     _save(out, prepared.arrays)
     _save_drops(listing, prepared.drops)
     return describe_prepared(prepared, out, listing)
+
+
+def folder_cohort(path: Path, selection: Selection, reading: Reading, table: Path | None, record: str | None) -> Cohort:
+    if table:
+        return join_table(find_entries(path), selection, table, record, reading.sheet, reading.ignore)
+    if record:
+        raise InputError("--record names a column of the --labels table; give the table too")
+    return Cohort(find_entries(path), selection)
+
+
+def prepare_cohort(cohort: Cohort, recipe: Recipe) -> Prepared:
+    prepared = prepare(cohort, recipe, on_every_core)
+    if not prepared.arrays:
+        say(describe_drops(prepared.drops))
+        raise InputError("no record is left, so nothing was saved")
+    return prepared
 
 
 def _check_out(out: Path) -> None:
@@ -92,24 +94,6 @@ def _check_out(out: Path) -> None:
         out.parent.mkdir(parents=True, exist_ok=True)
         if not os.access(out.parent, os.W_OK):
             raise InputError("its folder cannot be written to")
-
-
-def _on_every_core(function: Callable[[Entry], Yield], entries: list[Entry]) -> Iterator[Yield]:
-    workers = min(find_machine(()).cores, len(entries))
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start_worker, (os.getpid(),))
-    try:
-        yield from pool.map(function, entries, chunksize=max(1, min(_RECORDS_A_TASK, len(entries) // 500)))
-    except BrokenExecutor as error:
-        raise HaltError("a process that read records died, perhaps for lack of memory") from error
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def _start_worker(parent: int) -> None:
-    die_with_parent(parent)
-    for number in (signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _save(out: Path, arrays: Mapping[str, Any]) -> None:

@@ -1,7 +1,7 @@
-"""The flags of `prepare`."""
+"""The flags of `prepare`, some of which `evaluate` shares."""
 
 import argparse
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 
 from nas1d.bench.data.conditions import Condition
@@ -37,6 +37,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     ):
         rows(f"--{name}", type=as_argument(parse), metavar=metavar, help=text)
 
+    add_selection(parser)
+    parser.add_argument(
+        "--test-where", type=as_argument(Condition.parse), metavar="COL=VALUES", help="make these the test part"
+    )
+
+
+def add_selection(parser: argparse.ArgumentParser) -> None:
+    """`evaluate` takes these too."""
     labels = parser.add_argument_group("labels and subjects", "COL is a column of the table, or a field of the records")
     labels.add_argument(
         "--labels", type=values.path, metavar="TABLE", help="CSV, Excel or Parquet, with a row for each record"
@@ -52,6 +60,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         const=BMI_CLASS,
         help="predict adults' BMI class, from height and weight",
     )
+    for name, metavar, text in (
+        ("positive", "CODE,CODE", "detect the labels that have one of these codes"),
+        ("by", "COL,COL", "columns that name subgroups, for evaluate"),
+    ):
+        labels.add_argument(f"--{name}", type=values.texts, default=(), metavar=metavar, help=text)
     labels.add_argument("--adults", action="store_true", help="take records with no age for adults'")
     subject = labels.add_mutually_exclusive_group().add_argument
     subject("--group", metavar="COL", help="each record's subject")
@@ -76,7 +89,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             metavar="COL=WORDS",
             help="or a word that starts so",
         )
-    choice("--test-where", type=by_value, metavar="COL=VALUES", help="make these the test part")
+
+
+def selection_of(parsed: argparse.Namespace) -> Selection:
+    keep, exclude = tuple(parsed.keep or ()), tuple(parsed.exclude or ())
+    subjects = parsed.group, parsed.one_record_per_subject
+    return Selection(parsed.label, *subjects, parsed.adults, keep, exclude, positive=parsed.positive, by=parsed.by)
 
 
 def run(parsed: argparse.Namespace) -> str:
@@ -84,9 +102,6 @@ def run(parsed: argparse.Namespace) -> str:
 
     given = {name: value for name, value in vars(parsed).items() if value is not None}
     changes = {field.name: given[field.name] for field in fields(Recipe) if field.name in given}
-    keep, exclude = tuple(parsed.keep or ()), tuple(parsed.exclude or ())
-    selection = Selection(
-        parsed.label, parsed.group, parsed.one_record_per_subject, parsed.adults, keep, exclude, parsed.test_where
-    )
+    selection = replace(selection_of(parsed), test_where=parsed.test_where)
     reading = Reading(ignore=parsed.ignore, sheet=parsed.sheet, local_copy=parsed.local_copy)
     return prepare_records(parsed.source, parsed.out, changes, selection, reading, parsed.labels, parsed.record)

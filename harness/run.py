@@ -6,17 +6,16 @@ import traceback
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from nas1d.bench.data.search_rows import SearchRows
 from nas1d.bench.results.journal import Asked, Ended, Journal, RunStatus, Told, append
+from nas1d.bench.training.checkpoint import load_predictions
 from nas1d.harness.errors import HaltError
 from nas1d.harness.forks import Template, TemplateLostError
 from nas1d.harness.job import Job, make_context
 from nas1d.harness.pool import TrainerPool
 from nas1d.harness.trainer import serve_trials
 from nas1d.strategies.costs import FINISHING_SECONDS, member_seconds
-from nas1d.strategies.errors import ProtocolError
+from nas1d.strategies.errors import DamageError, ProtocolError
 from nas1d.strategies.protocol import Result
 from nas1d.strategies.registry import create, load_with_digest
 from nas1d.strategies.search import Search, Trial
@@ -33,11 +32,11 @@ def run_search(job: Job, rows: SearchRows, rows_to_score: int, origin: float) ->
     strategy_class, digest = load_with_digest(job.strategy.name)
     if digest != job.source_digest:
         raise HaltError(f"the source of {job.strategy.name} changed during the study; restore it to resume")
-    context = make_context(job.settings, job.shape, job.caps, job.seed, rows.validation_labels(), rows_to_score)
+    context = make_context(job.settings, job.shape, job.caps, job.seed, rows.held_out(), rows_to_score)
     status: RunStatus
     try:
         search = Search(create(strategy_class, context, job.strategy.options))
-        status, reason = _Run(job, search, pool, rows_to_score, len(rows.fold(None)[0]), origin).run()
+        status, reason = _Run(job, search, pool, rows, rows_to_score, origin).run()
     except (HaltError, TemplateLostError):
         raise
     except Exception as error:
@@ -46,18 +45,19 @@ def run_search(job: Job, rows: SearchRows, rows_to_score: int, origin: float) ->
         traceback.print_exc()
         status, reason = (
             "failed",
-            str(error) if isinstance(error, ProtocolError) else f"{type(error).__name__}: {error}",
+            str(error) if isinstance(error, ProtocolError | DamageError) else f"{type(error).__name__}: {error}",
         )
     return Ended(time.monotonic() - origin, status, reason)
 
 
 class _Run:
     def __init__(
-        self, job: Job, search: Search, pool: TrainerPool, rows_to_score: int, train_rows: int, origin: float
+        self, job: Job, search: Search, pool: TrainerPool, rows: SearchRows, rows_to_score: int, origin: float
     ) -> None:
         self._folder, self._budget = job.folder, job.settings.budget
         self._search, self._pool = search, pool
-        self._rows_to_score, self._train_rows, self._origin = (rows_to_score, train_rows, origin)
+        self._rows_to_score, self._train_rows, self._origin = rows_to_score, len(rows.fold(None)[0]), origin
+        self._held_out = rows.held_out()
         self._row_seconds: dict[int, float] = {}
         self._failures_in_a_row = 0
 
@@ -114,7 +114,8 @@ class _Run:
 
     def _tell(self, result: Result) -> None:
         if result.score is not None:
-            result = replace(result, predictions=np.load(self._folder.predictions(result.trial)))
+            units = self._held_out[self._search.open[result.trial].fold].units
+            result = replace(result, predictions=units.pool(load_predictions(self._folder.predictions(result.trial))))
         self._search.tell(result)
         self._row_seconds[result.trial] = min((epoch.seconds for epoch in result.curve), default=0) / self._train_rows
         self._failures_in_a_row = 0 if result.has_model else self._failures_in_a_row + 1

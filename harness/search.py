@@ -9,6 +9,7 @@ from nas1d.bench.data.dataset import Dataset
 from nas1d.bench.data.loading import load_dataset
 from nas1d.bench.data.reading import Reading
 from nas1d.bench.data.splits import make_split, split_seed, split_unit
+from nas1d.bench.data.units import Units
 from nas1d.bench.results.folder import ResultsFolder
 from nas1d.harness.coordinator import Call, results_folder, run_study
 from nas1d.harness.errors import Interrupted
@@ -26,7 +27,8 @@ def search(
     dataset = load_dataset(source, reading)
     if settings.metric is None and _has_dominant_class(dataset, settings):
         say(
-            f"One class has over {_DOMINANT_SHARE:.0%} of the rows, so the metric is macro_f1; --metric overrides that."
+            f"One class has over {_DOMINANT_SHARE:.0%} of the {dataset.unit}s, so the metric is macro_f1; "
+            "--metric overrides that."
         )
         settings = replace(settings, metric="macro_f1")
     folder = replace(results_folder(out, [dataset], "search"), of_search=True)
@@ -46,5 +48,6 @@ def _has_dominant_class(dataset: Dataset, settings: Settings) -> bool:
     split = make_split(
         dataset, split_unit(dataset, settings.split), split_seed(settings.split_seed, 0), settings.holdout
     )
-    labels = dataset.y[split.folds >= 0]
+    searched = split.folds >= 0
+    labels = dataset.y[searched][Units.of(dataset.unit_keys[searched]).firsts]
     return bool(np.bincount(labels).max() > _DOMINANT_SHARE * len(labels))

@@ -77,6 +77,17 @@ class Settings:
     metric: str | None = field(
         default=None, metadata=_setting(values.one_of(METRICS), "NAME", f"{', '.join(METRICS)} (accuracy, or rmse)")
     )
+    unit: str | None = field(
+        default=None,
+        metadata=_setting(
+            values.one_of(("row", "record", "subject")),
+            "row|record|subject",
+            "what counts once in a score (the record, if each has one label)",
+        ),
+    )
+    positive: tuple[str, ...] | None = field(
+        default=None, metadata=_setting(values.texts, "CODE,CODE", "detect the labels that have one of these codes")
+    )
     # These are free because the data's fingerprint guards what they change.
     label: str | None = field(
         default=None,
@@ -135,7 +146,10 @@ class Settings:
         return SPACES[self.space].with_choices(self.choices)
 
     def reading(self, test_file: Path | None, local_copy: Path | None) -> Reading:
-        return Reading(**{name: getattr(self, name) for name in READING}, test_file=test_file, local_copy=local_copy)
+        given = {name: getattr(self, name) for name in READING}
+        # A record whose rows lie in several parts has no score of its own.
+        given["unit"] = self.unit or ("row" if self.split == "row" else None)
+        return Reading(**given, test_file=test_file, local_copy=local_copy)
 
     def fixed(self) -> dict[str, Any]:
         """The settings that a study keeps for good."""

@@ -4,16 +4,18 @@ import json
 import platform
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from importlib import metadata
 from typing import Any
 
-from nas1d.bench.data.dataset import Dataset
-from nas1d.bench.metrics import metric_for
-from nas1d.bench.results.files import LockedError, locked, write_json
-from nas1d.bench.results.folder import FORMAT_VERSION, PRODUCT, ResultsFolder
+from nas1d.bench.data.dataset import PARTS, Dataset
+from nas1d.bench.data.splits import Split
+from nas1d.bench.metrics import RANKING, metric_for
+from nas1d.bench.results.files import LockedError, locked, refuse_other_files, write_json
+from nas1d.bench.results.folder import ResultsFolder
 from nas1d.bench.results.tables import create_tables
+from nas1d.bench.results.versions import FORMAT_VERSION, PRODUCT
 from nas1d.harness import image
 from nas1d.harness.devices import Machine, backend_name
 from nas1d.harness.errors import HaltError
@@ -31,11 +33,9 @@ def existing_study(folder: ResultsFolder) -> Study | None:
     """The study in a folder, or None if one may be started there."""
     if folder.study.exists():
         return folder.read_study()
-    if folder.path.exists() and not folder.path.is_dir():
-        raise InputError(f"--out {folder.path} is a file; give a folder")
     # The lock comes first, so it marks a folder whose set-up was cut short.
-    if folder.path.exists() and any(folder.path.iterdir()) and not folder.lock.exists():
-        raise InputError(f"{folder.path} holds other files than a study's; give an empty or new folder as --out")
+    if not (folder.work.is_dir() and [*folder.path.iterdir(), *folder.work.iterdir()] == [folder.work]):
+        refuse_other_files(folder.path, folder.lock, "study")
     return None
 
 
@@ -43,11 +43,10 @@ def check_same_study(study: Study, folder: ResultsFolder, settings: Settings, da
     if (study["command"] == "search") != folder.of_search:
         raise InputError(f"{folder.path} holds the results of {study['command']}; give another --out")
     ours = json.loads(json.dumps(settings.fixed()))
-    # Naming the split or the metric that the study took by default changes nothing.
-    if {entry["split_by"] for entry in study["datasets"]} == {settings.split}:
-        del ours["split"]
-    if {entry["metric"] for entry in study["datasets"]} == {settings.metric}:
-        del ours["metric"]
+    # Naming the split, metric or unit that the study took by default changes nothing.
+    for name, taken in (("split", "split_by"), ("metric", "metric"), ("unit", "unit")):
+        if {entry[taken] for entry in study["datasets"]} == {ours[name]}:
+            del ours[name]
     changes = [
         f"{name} is {json.dumps(study['settings'].get(name))} there and {json.dumps(value)} here"
         for name, value in ours.items()
@@ -59,6 +58,26 @@ def check_same_study(study: Study, folder: ResultsFolder, settings: Settings, da
         theirs = ", ".join(f"{entry['name']} ({entry['fingerprint'][:12]})" for entry in study["datasets"])
         given = ", ".join(f"{dataset.name} ({dataset.fingerprint[:12]})" for dataset in datasets)
         raise InputError(f"{folder.path} holds a study of other data: {theirs} there, {given} here. {_ELSEWHERE}")
+
+
+def as_in_study(dataset: Dataset, entry: Mapping[str, Any], folder: ResultsFolder) -> Dataset:
+    """The same rows, under the study's name for them and scored as its earlier runs were."""
+    if tuple(entry["classes"]) != dataset.classes:
+        raise InputError(f"{folder.path} holds a study with another --positive. {_ELSEWHERE}")
+    return replace(dataset, name=entry["name"], unit=entry["unit"])
+
+
+def check_metric(metric: str | None, dataset: Dataset, split: Split) -> None:
+    if metric not in RANKING or not dataset.classes:
+        return
+    if metric == "auprc" and len(dataset.classes) == 2 and not dataset.positive:
+        raise InputError(f"--metric auprc needs the class to detect; give --positive {' or '.join(dataset.classes)}")
+    for part in PARTS:
+        if len(set(dataset.y[split.rows(part)].tolist())) == 1:
+            raise InputError(
+                f"{dataset.name}: the {part} part has one class only, so it has no {metric}; "
+                "give more data, a larger --holdout or another --metric"
+            )
 
 
 def installed_libraries() -> dict[str, str]:

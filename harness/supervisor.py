@@ -1,6 +1,5 @@
 """Sees one run through: its lock, watchdog, telemetry, tables and final model."""
 
-import json
 import shutil
 import time
 from collections.abc import Callable
@@ -9,7 +8,7 @@ from typing import Any
 
 from nas1d.bench.data.dataset import PARTS
 from nas1d.bench.data.search_rows import SearchRows
-from nas1d.bench.results.files import locked, write_json
+from nas1d.bench.results.files import locked, read_json, write_json
 from nas1d.bench.results.journal import Ended, Journal, append, elapsed_so_far, write_heartbeat
 from nas1d.bench.results.recorder import JournalRows, Recorder, batch_seconds
 from nas1d.bench.results.schemas import THEN
@@ -19,6 +18,7 @@ from nas1d.harness.forks import Child, describe_exit
 from nas1d.harness.job import Order
 from nas1d.harness.launcher import Launcher
 from nas1d.harness.telemetry import Telemetry, sample_seconds
+from nas1d.strategies.errors import DamageError
 
 _TICK_SECONDS = 0.2
 _HEARTBEAT_SECONDS = 1.0
@@ -50,6 +50,7 @@ class Supervisor:
             except Interrupted:
                 self._finish(scored=False)
                 raise
+            self._recorder.flush()
             model = self._finish(scored=True)
             if isinstance(model, str):
                 if self._signals:
@@ -69,7 +70,7 @@ class Supervisor:
     def _hardware(self) -> str:
         """Every kind of machine that has trained for the run. The last is this one."""
         file, now = self._job.folder.hardware, str(self._job.machine)
-        earlier = json.loads(file.read_bytes()) if file.exists() and self._journal.told else []
+        earlier = read_json(file, []) if self._journal.told else []
         write_json(file, used := [*(one for one in earlier if one != now), now])
         return THEN.join(used)
 
@@ -81,6 +82,8 @@ class Supervisor:
         fruitless = 0
         while True:
             self._journal.drop_torn_line()
+            if self._journal.damage:
+                return Ended(self._elapsed(), "failed", self._journal.damage)
             told = len(self._journal.told)
             outcome = self._attempt()
             if isinstance(outcome, int):
@@ -150,6 +153,10 @@ class Supervisor:
     def _finish(self, scored: bool) -> dict[str, Any] | str:
         """Returns the saved model's description, or why there is none."""
         job, final = self._job, self._journal.final
+        # Only the run's row was lost.
+        saved = read_json(job.results.model(job.key.run_id) / "model.json", {})
+        if saved.get("scores", {}).get("train") is not None and (self._journal.ended or self._journal.damage):
+            return dict(saved)
         if not final:
             errors = [event.result.error for event in self._journal.told if event.result.error]
             return "no trial left a model" + (f"; the last error: {errors[-1]}" if errors else "")
@@ -170,6 +177,8 @@ class Supervisor:
                 code = child.end()
             if isinstance(answer, HaltError):
                 raise answer
+            if isinstance(answer, DamageError):
+                return str(answer)
             if isinstance(answer, dict):
                 return answer
             if self._signals:

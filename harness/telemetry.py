@@ -1,6 +1,7 @@
 """Samples of what a run uses. Whatever cannot be read is None."""
 
 import contextlib
+import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
@@ -40,7 +41,7 @@ class Telemetry:
         self._last_elapsed_s, self._last_cpu_s = elapsed_s, 0.0
 
     def sample(self, elapsed_s: float) -> list[dict[str, Any]]:
-        moment = {"time": datetime.now(UTC), "elapsed_s": elapsed_s}
+        moment = {"time": datetime.fromtimestamp(time.time(), UTC), "elapsed_s": elapsed_s}
         return [moment | row for row in (self._cpu(elapsed_s), *(_gpu(gpu.uuid) for gpu in self._machine.gpus))]
 
     def _cpu(self, elapsed_s: float) -> dict[str, Any]:

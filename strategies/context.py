@@ -48,7 +48,8 @@ class Context:
     epochs: int
     trials: int | None
     total_epochs: int | None = None
-    # The class index, or the value, of each row that a fold is scored on; None is the study's validation part.
+    # The class index, or the value, of each row (or record, or subject) that a fold is scored on. None is the study's
+    # validation part.
     validation_labels: Mapping[int | None, NDArray[Any]] = field(default_factory=dict)
     metric: str = "accuracy"
     # A score, where higher is better, for some labels and a trial's predictions of them.
@@ -56,12 +57,16 @@ class Context:
         (outputs.argmax(axis=1) == labels).mean()
     )
     rows: int = 0  # that the final model is scored on, in all three parts
+    validation_rows: Mapping[int | None, int] = field(default_factory=dict)  # where they are more than its labels
     _tried: set[tuple[Blueprint, int | None]] = field(default_factory=set, init=False)
 
     @property
     def searched_rows(self) -> int:
         """The training and validation rows together."""
-        return sum(len(labels) for fold, labels in self.validation_labels.items() if fold is not None)
+        return sum(self.held_out_rows(fold) for fold in self.validation_labels if fold is not None)
+
+    def held_out_rows(self, fold: int | None) -> int:
+        return self.validation_rows.get(fold) or len(self.validation_labels[fold])
 
     @property
     def random_start(self) -> int:

@@ -8,6 +8,10 @@ class InputError(Exception):
     """Bad data or settings."""
 
 
+class DamageError(InputError):
+    """A file of ours is no longer as we wrote it."""
+
+
 class ProtocolError(Exception):
     """A strategy broke the ask/tell protocol."""
 

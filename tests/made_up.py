@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from nas1d.bench.data.dataset import make_dataset
 from nas1d.bench.data.splits import make_split
-from nas1d.bench.metrics import METRICS, decide
+from nas1d.bench.metrics import measure
 from nas1d.bench.results.data_tables import keep_predictions, keep_samples, keep_split
 from nas1d.bench.results.folder import ResultsFolder, plan_runs
 from nas1d.bench.results.recorder import batch_seconds
@@ -80,7 +80,7 @@ def make_up(
             keep_predictions(folder, key.run_id, dataset, split, held, outputs[held].astype(np.float32))
             for part, column in (("train", "train_score"), ("validation", "val_score"), ("test", "test_score")):
                 if len(at := split.rows(part)):
-                    run[column] = METRICS[metric](dataset.y[at], decide(outputs[at]))
+                    run[column] = measure(metric, dataset.y[at], outputs[at])
             run |= {"status": "completed", "reason": "all trials were run", "verdict": "good", "best_trial": 0}
             run["parameters"] = PAPER.blueprint(config, dataset.shape).parameters
             folder.model(key.run_id).mkdir(parents=True)

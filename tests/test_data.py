@@ -12,7 +12,7 @@ from nas1d.bench.data.dataset import PARTS, make_dataset
 from nas1d.bench.data.loading import load_dataset, load_datasets
 from nas1d.bench.data.search_rows import Scaling, SearchRows
 from nas1d.bench.data.splits import absent_classes, make_split, split_unit
-from nas1d.bench.metrics import METRICS
+from nas1d.bench.metrics import tally
 from nas1d.strategies import ALL_ROWS
 from nas1d.strategies.errors import InputError
 from nas1d.tui.introduction import describe_data
@@ -269,4 +269,4 @@ def test_metrics_agree_with_scikit_learn(pairs):
     }
     expected |= {"rmse": metrics.root_mean_squared_error(labels, predictions)}
     expected |= {"mae": metrics.mean_absolute_error(labels, predictions)}
-    assert {name: metric(labels, predictions) for name, metric in METRICS.items()} == pytest.approx(expected)
+    assert {name: tally(name, labels, predictions).figure for name in expected} == pytest.approx(expected)

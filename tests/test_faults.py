@@ -18,10 +18,11 @@ REPRODUCIBLE = [*TINY, "--strategies", "hyperband,bayesian,genetic", "--trials",
 
 
 def busy_trainer(process, but=()):
+    """One that has reported many epochs. Its CPU time would not say so: compiling takes long on a busy machine."""
+
     def find():
-        return next(
-            (p for p in descendants(process, 4) if p not in but and not is_gone(p) and p.cpu_times().user > 1), None
-        )
+        others = (one for one in descendants(process, 4) if one not in but and not is_gone(one))
+        return next((one for one in others if one.io_counters().write_count > 200), None)
 
     return wait_for(find)
 
@@ -78,7 +79,7 @@ def test_a_second_coordinator_is_refused_and_stopped_children_die_with_the_first
 
 
 def test_crashed_and_hung_trials_are_recorded_and_the_budget_stops_the_next_mid_trial(data, out):
-    process = start("run", data, "--out", out, *ENDLESS, "--hang", "3s", "--budget", "16s", "--limit", "2m")
+    process = start("run", data, "--out", out, *ENDLESS, "--hang", "5s", "--budget", "22s", "--limit", "2m")
     first = busy_trainer(process)
     first.send_signal(signal.SIGSEGV)
     busy_trainer(process, but=[first]).suspend()

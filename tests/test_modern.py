@@ -157,7 +157,7 @@ def test_frozen_kernels_learn_and_give_the_stock_models_outputs(length, channels
     learner = FrozenLearner(blueprint, data, initial_state(blueprint, 1), 1)
     list(learner.train(data.train, epoch=1))
     logits = np.concatenate(list(learner.logits(data.validation)))
-    assert np.mean(logits.argmax(axis=1) == data.validation_labels) > 0.6
+    assert np.mean(logits.argmax(axis=1) == data.held_out.labels) > 0.6
     twin = stock_twin(replace(blueprint, recipe=replace(blueprint.recipe, optimizer="sgd")), rows, learner.state())
     assert twin.count_params() == blueprint.parameters
     np.testing.assert_allclose(keras.ops.softmax(logits), twin(rows.x[data.validation]), atol=5e-3)

@@ -117,9 +117,6 @@ def test_what_cannot_be_reported_is_refused_by_name(study, tmp_path, command):
         assert "not a results folder" in command(name, tmp_path, status=2)
     empty = make_up(tmp_path / "empty", {"random": 1}, 1, leave_out=["one.random.0"])
     assert "No run has ended" in command("report", empty, status=2)
-    damaged = make_up(tmp_path / "damaged", {"random": 1}, 1)
-    (file := next(damaged.glob("trials/one.*"))).write_bytes(b"not Parquet")
-    assert file.name in command("report", damaged, status=2)
     with pytest.raises(InputError, match="not a results folder"):
         load_results(tmp_path)
 

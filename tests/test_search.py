@@ -9,9 +9,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from scipy.stats import binomtest
 
-from nas1d.bench.analysis.intervals import score_interval
 from nas1d.harness.api import InputError, Model, search
 from support import events, finish, start, table, wait_for, waves
 
@@ -126,15 +124,3 @@ def test_python_search_needs_no_main_guard_and_keeps_the_labels_type(tmp_path):
     assert Model(tmp_path / "kept").classes.tolist() == ["0", "5", "10"]
     with pytest.raises(InputError, match=r"^the labels have one class only"):
         search(X, np.zeros(240), verbose=False)
-
-
-def test_the_interval_matches_the_binomial_by_row_and_widens_by_subject():
-    labels, right = np.zeros(400, int), np.arange(400) < 320
-    exact = binomtest(320, 400).proportion_ci()
-    assert score_interval("accuracy", labels, 1 - right, None) == pytest.approx(exact, abs=0.01)
-    low, high = score_interval("accuracy", labels, 1 - right, np.arange(400) // 20)
-    assert high - low > 3 * (exact.high - exact.low)
-    assert score_interval("accuracy", labels[:20], labels[:20], None) == pytest.approx(
-        binomtest(20, 20).proportion_ci()
-    )
-    assert score_interval("accuracy", labels, labels, labels) is None

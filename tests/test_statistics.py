@@ -13,8 +13,9 @@ from sklearn import metrics
 from made_up import CARDS, WATTS, make_up
 from nas1d.bench.analysis import comparison, curves, ranks, summary
 from nas1d.bench.analysis.findings import study_findings
-from nas1d.bench.analysis.intervals import central, mean_interval, resampled_scores
+from nas1d.bench.analysis.intervals import central, mean_interval, resampled
 from nas1d.bench.data.splits import make_split
+from nas1d.bench.metrics import tally
 from nas1d.bench.results.reading import load_results
 from nas1d.tui.conclusion import best_model_line, conclusion
 from nas1d.tui.summary import summarise
@@ -82,7 +83,7 @@ def test_a_resample_is_scikit_learns_score_of_whole_subjects(metric, known):
     (labels, answers), units = rng.integers(3, size=(2, 90)), np.arange(90) // 30
     rows = [np.flatnonzero(units == unit) for unit in range(3)]
     draws = [np.concatenate([rows[unit] for unit in drawn]) for drawn in np.ndindex(3, 3, 3)]
-    found = resampled_scores(metric, labels, [answers, answers], units.astype(str))
+    found = resampled([tally(metric, labels, answers)] * 2, units)
     assert set(found[0].round(6)) == {round(known(labels[at], answers[at]), 6) for at in draws}
     assert (found[0] == found[1]).all()
 

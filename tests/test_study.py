@@ -154,7 +154,7 @@ def test_a_label_cannot_change_its_options(copy, data, tmp_path):
 
 
 def test_a_newer_format_and_a_foreign_folder_are_refused(copy, data, tmp_path):
-    (copy / "study.json").write_text(json.dumps({"product": "nas1d-bench", "format_version": 2}))
+    (copy / "study.json").write_text(json.dumps({"product": "nas1d-bench", "format_version": 3}))
     assert "upgrade" in run(data, "--out", copy, status=2)[1]
     assert "other files" in run(data, "--out", tmp_path, status=2)[1]
     assert list(tmp_path.iterdir()) == [copy]

@@ -4,12 +4,16 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from nas1d.bench.analysis.appraisal import clusters_of
 from nas1d.bench.analysis.comparison import ALPHA, LEAST_PAIRED_RUNS, repeats_needed
 from nas1d.bench.analysis.findings import Findings
-from nas1d.bench.analysis.intervals import FEW_UNITS, units_of
+from nas1d.bench.analysis.intervals import FEW_CLUSTERS
 from nas1d.bench.analysis.summary import baseline
+from nas1d.bench.data.names import listed
 from nas1d.bench.metrics import sign
-from nas1d.tui.exhibits import UNLIKE, dataset_title
+from nas1d.bench.results.reading import Results
+from nas1d.tui.clinical import size_of
+from nas1d.tui.exhibits import UNLIKE, dataset_title, part_size
 from nas1d.tui.text import clock, compact, counted, score, spoken
 
 _NOT_ADAPTIVE = ("random", "published")
@@ -56,8 +60,8 @@ def _why_not(findings: Findings, level: pl.DataFrame) -> Iterator[str]:
     if findings.compared_on != "test":
         yield "No test rows were kept, and the searches chose by validation scores, so no lead can be shown."
         return
-    if tested and tested.count < 2:
-        yield f"One test {tested.unit} cannot be resampled, so no lead can be shown."
+    if tested and tested.cluster_count < 2:
+        yield f"One test {tested.cluster} cannot be resampled, so no lead can be shown."
         return
     needed = LEAST_PAIRED_RUNS if many else repeats_needed(len(findings.pairs))
     steady = ((pl.col("p_holm") < ALPHA) & (pl.col("probability") > 0.5)).fill_null(False)
@@ -65,7 +69,7 @@ def _why_not(findings: Findings, level: pl.DataFrame) -> Iterator[str]:
         kind = "shared repeats with different test parts" if many else "of each"
         yield f"Against {few} there are too few repeats to tell: give it {needed} or more {kind}."
     if tested and (names := rivals(steady)):
-        yield f"Its lead over {names} holds from seed to seed, but not when the test {tested.unit}s are resampled."
+        yield f"Its lead over {names} holds from seed to seed, but not when the test {tested.cluster}s are resampled."
     if many and (names := rivals(pl.col("lead") < -_TIE)):
         yield f"On the splits that they share, {names} did better."
 
@@ -74,15 +78,15 @@ def _reach(findings: Findings) -> Iterator[str]:
     if len(findings.runs) < findings.planned:
         yield f"This is a part of the study: {len(findings.runs)} of {counted(findings.planned, 'run')} have ended."
     if findings.has_many_splits:
-        parts, units = len(set(findings.test_parts.values())), units_of(findings.test_rows)
-        alone = ", so this holds for these splits alone" * (units.n_unique() < FEW_UNITS)
+        parts, units = len(set(findings.test_parts.values())), clusters_of(findings.test_rows)
+        alone = ", so this holds for these splits alone" * (units.n_unique() < FEW_CLUSTERS)
         yield (
             f"The strategies share each repeat's split: {counted(parts, 'different test part')}, "
             f"of {counted(units.n_unique(), units.name)} in all{alone}."
         )
     elif tested := findings.tested:
-        alone = ", so this holds for this split alone" * (tested.count < FEW_UNITS)
-        yield f"All scores are on one test part of {counted(tested.count, tested.unit)}{alone}."
+        alone = ", so this holds for this split alone" * (tested.cluster_count < FEW_CLUSTERS)
+        yield f"All scores are on one test part: {size_of(tested)}{alone}."
     if findings.dataset["split_by"] == "row" and findings.dataset["groups"]:
         yield "Split by row: one subject's rows lie in several parts, so these scores may not hold for new subjects."
 
@@ -114,6 +118,7 @@ def _fairness(findings: Findings) -> Iterator[str]:
 
 def _troubles(findings: Findings) -> Iterator[str]:
     runs = findings.runs
+    yield from damage(findings.results)
     if findings.on_unlike_machines:
         yield UNLIKE
     if late := int((runs["wall_s"] > findings.settings["budget"]).sum()):
@@ -129,12 +134,18 @@ def _troubles(findings: Findings) -> Iterator[str]:
         yield f"A run with no model is left out of the means, {test}."
 
 
+def damage(results: Results) -> Iterator[str]:
+    if names := [f"{path.parent.name}/{path.name}" for path in sorted(results.damaged)]:
+        yield f"Damaged or missing, so that what they held of their runs is left out: {listed(names, 10)}."
+
+
 def best_model_line(findings: Findings, place: str | None = None) -> str:
     """`place` stands for the model's path."""
     if (best := findings.best_run) is None:
         return "No run left a model."
+    size = f" on {part_size(findings, 'test')}" if "test" in findings.unit_counts else ""
     about = (
-        f"(test {score(best['test_score'])}), {counted(best['parameters'], 'parameter')}, "
+        f"(test {score(best['test_score'])}{size}), {counted(best['parameters'], 'parameter')}, "
         f"in {place or findings.results.folder.model(best['run_id'])}"
     )
     if best["val_score"] is None:

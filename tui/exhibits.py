@@ -1,5 +1,6 @@
 """A study's statistics as tables, worded once for the plain output, the TUI and the report."""
 
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,11 +13,12 @@ from nas1d.bench.analysis.importance import LEAST_TRIALS
 from nas1d.bench.analysis.intervals import LEAST_RUNS_FOR_INTERVAL
 from nas1d.bench.data.dataset import PARTS
 from nas1d.bench.metrics import ERRORS
-from nas1d.tui.text import clock, compact, counted, score, titled
+from nas1d.tui.text import clock, compact, counted, score, table, titled
 
 UNLIKE = "The runs used different hardware, precisions or numbers of trainers, so their times do not compare."
 _FIGURES = {"best": "best", "worst": "worst", "mean": "mean", "std": "std dev"}
 _PARAMETERS_SHOWN = 6
+_WIDTH = 100
 
 _Columns = dict[str, tuple[str, Callable[[Any], str]]]  # each one's title and format
 
@@ -29,6 +31,15 @@ class Exhibit:
     rows: list[list[str]]  # the same in words, under a header
     note: str = ""
     labels: int = 1  # columns of words before the figures
+
+
+def as_text(exhibit: Exhibit) -> str:
+    body = table(exhibit.rows, exhibit.labels) if len(exhibit.rows) > 1 else ""
+    return "\n".join(filter(None, [exhibit.title, body, wrapped(exhibit.note)]))
+
+
+def wrapped(text: str) -> str:
+    return textwrap.fill(text, _WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
 def exhibits(findings: Findings) -> list[Exhibit]:
@@ -46,6 +57,10 @@ def trial_exhibits(findings: Findings) -> Iterator[Exhibit]:
 
 def dataset_title(findings: Findings) -> str:
     return titled(findings.name, findings.dataset["synthetic"])
+
+
+def part_size(findings: Findings, part: str) -> str:
+    return counted(round(findings.unit_counts[part]), findings.unit)
 
 
 def timed(findings: Findings, note: str) -> str:
@@ -69,12 +84,15 @@ def p_value(p: float | None) -> str:
 def _scores(findings: Findings) -> Exhibit:
     direction = " (lower is better)" if findings.metric in ERRORS else ""
     constant = [summary.baseline(findings.metric)[0], "", *map(score, findings.baseline.values())]
+    sizes = [f"{findings.unit}s", "", *(compact(findings.unit_counts.get(part)) for part in PARTS)]
     consistent = summary.most_consistent(findings.runs)
     theirs = consistent.select("strategy", most_consistent_repeat="repeat", **summary.SCORE_COLUMNS).unpivot(
         PARTS, index=["strategy", "most_consistent_repeat"], variable_name="split", value_name="most_consistent"
     )
     frame = findings.scores.join(theirs, on=["strategy", "split"], how="left", maintain_order="left").with_columns(
-        baseline=pl.col("split").replace_strict(findings.baseline, return_dtype=pl.Float64)
+        baseline=pl.col("split").replace_strict(findings.baseline, return_dtype=pl.Float64),
+        unit=pl.lit(findings.unit),
+        n=pl.col("split").replace_strict(findings.unit_counts, default=None, return_dtype=pl.Float64),
     )
     note = (
         f"Most consistent: the closest validation and test scores ({', '.join(consistent['run_id'].sort())}). "
@@ -85,7 +103,7 @@ def _scores(findings: Findings) -> Exhibit:
         f"{dataset_title(findings)}: {findings.metric}{direction} of each run's best model, "
         f"split by {findings.dataset['split_by']}",
         frame,
-        [["strategy", "", *PARTS], *_score_rows(frame), constant],
+        [["strategy", "", *PARTS], *_score_rows(frame), constant, sizes],
         note * bool(len(consistent)),
         labels=2,
     )
@@ -110,7 +128,8 @@ def _ranking(findings: Findings) -> Exhibit | None:
     over = "seeds and overlapping splits, so it is too narrow" if findings.has_many_splits else "seeds alone"
     note = f"The interval resamples runs, of which it needs {LEAST_RUNS_FOR_INTERVAL}. It covers {over}."
     header = ["strategy", "runs scored", "mean", "95% interval"]
-    return Exhibit("ranking", f"Mean {findings.compared_on} {findings.metric}", frame, [header, *rows], note)
+    title = f"Mean {findings.compared_on} {findings.metric}, on {part_size(findings, findings.compared_on)}"
+    return Exhibit("ranking", title, frame, [header, *rows], note)
 
 
 def _pairs(findings: Findings) -> Exhibit | None:
@@ -132,7 +151,7 @@ def _pairs(findings: Findings) -> Exhibit | None:
     if findings.has_many_splits:
         method = "All is on the repeats that a pair shares; the interval and p are from the corrected resampled t-test"
     elif findings.tested:
-        method = f"The interval is a paired bootstrap over test {findings.tested.unit}s; {method}"
+        method = f"The interval is a paired bootstrap over test {findings.tested.cluster}s; {method}"
     return Exhibit(
         "pairs",
         "Each strategy against each",
@@ -211,22 +230,6 @@ def _importance(findings: Findings) -> Exhibit | None:
         f"A random forest on {counted(found.trials, 'network')} explains {max(found.fit, 0):.0%} of the variance in "
         f"held-out ones' ranks. {meaning if len(found.parameters) else 'That is too little to name any.'}",
     )
-
-
-def confusion(findings: Findings) -> pl.DataFrame:
-    """The best model's test rows, counted by label and prediction."""
-    return findings.best_answers.group_by("label", "prediction").len("rows").sort("label", "prediction")
-
-
-def recalls(findings: Findings) -> Exhibit | None:
-    if findings.metric in ERRORS or findings.best_answers.is_empty():
-        return None
-    hits = pl.col("label") == pl.col("prediction")
-    found = findings.best_answers.group_by("label").agg(rows=pl.len(), recall=hits.mean())
-    classes = pl.DataFrame({"dataset": findings.name, "label": list(findings.dataset["classes"])})
-    frame = classes.join(found, on="label", how="left", maintain_order="left").with_columns(pl.col("rows").fill_null(0))
-    rows = _rows(frame, {"label": ("class", str), "rows": ("test rows", compact), "recall": ("recall", score)})
-    return Exhibit("recall", f"The best model on each class of {dataset_title(findings)}", frame, rows)
 
 
 def rank_exhibit(every: Sequence[Findings]) -> Exhibit | None:

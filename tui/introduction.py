@@ -25,6 +25,10 @@ def describe_data(dataset: Dataset, split: Split | None, split_by: str, holdout:
         line += f"; split by {split_by} into " + ", ".join(f"{len(split.rows(part)):,} {part}" for part in PARTS)
     yield line
     notes = list(dataset.notes)
+    if dataset.positive_codes:
+        notes.append(f"The positive class is {dataset.positive}.")
+    if (count := len(np.unique(dataset.unit_keys))) < len(dataset.y):
+        notes.append(f"Scores pool the rows of each of the {counted(count, dataset.unit)}; --unit row counts rows.")
     if len(dataset.channels) > 1:
         notes.append(f"Channels: {listed(dataset.channels, 12)}.")
     if dataset.groups is None:

@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from nas1d.bench.analysis.findings import Findings
-from nas1d.bench.analysis.intervals import FEW_UNITS, Tested, score_interval
 from nas1d.bench.analysis.summary import baseline
-from nas1d.bench.metrics import ERRORS
-from nas1d.tui.exhibits import dataset_title, recalls
+from nas1d.tui.clinical import clinical_figures, headline, recalls, roughness
+from nas1d.tui.exhibits import as_text, dataset_title
 from nas1d.tui.network import describe_network
 from nas1d.tui.text import clock, counted, score, table
 
@@ -19,9 +18,13 @@ def describe_outcome(findings: Findings) -> str:
         (f"{count} x this, with other seeds:\n" if count > 1 else "") + describe_network(blueprint)
         for blueprint, count in Counter(findings.best_networks).items()
     ]
-    by_class = [table(found.rows)] if (found := recalls(findings)) else []
+    tables = []
+    if (tested := findings.best_tested) and (by_class := recalls(tested)):
+        tables.append(table(by_class.rows))
+        if len(tested.classes) == 2 and (clinical := clinical_figures(tested)):
+            tables.append(as_text(clinical))
     place = f"The model is in {findings.results.folder.model(run['run_id'])}"
-    return "\n\n".join([model_title(findings), *networks, "\n".join(score_lines(findings)), *by_class, place])
+    return "\n\n".join([model_title(findings), *networks, "\n".join(score_lines(findings)), *tables, place])
 
 
 def model_title(findings: Findings) -> str:
@@ -35,22 +38,13 @@ def model_title(findings: Findings) -> str:
 
 
 def score_lines(findings: Findings) -> Iterator[str]:
-    run, dataset, metric = findings.best_run, findings.dataset, findings.metric
-    if run is None or run["test_score"] is None:
+    dataset = findings.dataset
+    if (tested := findings.best_tested) is None:
         yield f"{dataset_title(findings)}: no test rows were kept, so nothing says how well it does on new data."
         return
-    tested = Tested.of(metric, [findings.best_answers])
-    unit, interval = tested.unit, score_interval(metric, tested.labels, tested.predictions[0], tested.units)
-    trust = f"one {unit} gives no interval"
-    if interval:
-        trust = f"95% interval {score(interval[0])} to {score(interval[1])}, resampled by {unit}"
-    direction = " (lower is better)" * (metric in ERRORS)
-    yield f"{dataset_title(findings)}: test {metric}{direction} {score(run['test_score'])} ({trust})"
-    yield (
-        f"On {counted(len(tested.labels), 'row')}{'' if unit == 'row' else ' of ' + counted(tested.count, unit)}, "
-        f"split by {dataset['split_by']}. The {baseline(metric)[0]} scores {score(findings.baseline['test'])}."
-    )
+    yield f"{dataset_title(findings)}: test {headline(tested)}"
+    constant = baseline(findings.metric)[0]
+    yield f"Split by {dataset['split_by']}. The {constant} scores {score(findings.baseline['test'])}."
     if dataset["split_by"] == "row" and dataset["groups"]:
         yield "The test rows' subjects were also trained on, so this may not hold for new subjects."
-    elif unit != "row" and tested.count < FEW_UNITS:
-        yield f"With under {FEW_UNITS} test {unit}s the interval is itself rough."
+    yield from roughness(tested)

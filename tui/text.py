@@ -4,6 +4,10 @@ import contextlib
 import re
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 def clock(seconds: float | None) -> str:
@@ -69,3 +73,9 @@ def table(rows: Sequence[Sequence[str]], labels: int = 1) -> str:
         for row in rows
     )
     return "\n".join(line.rstrip() for line in lines)
+
+
+def csv_text(frame: "pl.DataFrame") -> str:
+    import polars as pl
+
+    return frame.with_columns(pl.col(pl.String).map_elements(as_cell, pl.String)).write_csv()

@@ -1,6 +1,5 @@
 """Every statistic of a study, computed once for the plain output, the TUI and the report."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,9 +9,10 @@ import numpy as np
 import polars as pl
 
 from nas1d.bench.analysis import curves, summary
+from nas1d.bench.analysis.appraisal import Appraisal, one_for_each
 from nas1d.bench.analysis.comparison import compare_on_one_split, compare_over_splits
 from nas1d.bench.analysis.importance import MOST_TRIALS, Importance, importance, sample_trials
-from nas1d.bench.analysis.intervals import Tested, resampled_scores
+from nas1d.bench.analysis.intervals import resampled
 from nas1d.bench.analysis.resources import Usage
 from nas1d.bench.metrics import ERRORS, sign
 from nas1d.bench.results.reading import Results
@@ -39,21 +39,32 @@ class Findings:
         self.results, self.dataset, self.settings = results, results.datasets[dataset], results.study["settings"]
         self.name, self.metric = dataset, str(self.dataset["metric"])
         order = pl.col("strategy").cast(pl.Enum(list(results.repeats)))
-        self.runs = results.runs.filter(dataset=dataset).sort(order, "repeat")
+        self.unit = str(self.dataset["unit"])
+        self._target, self._memo = target, {} if memo is None else memo
+        runs = results.runs.filter(dataset=dataset).sort(order, "repeat")
+        lost = [run_id for run_id in runs.drop_nulls("test_score")["run_id"] if self._answers(run_id).is_empty()]
+        results.damaged.update(results.folder.path / "predictions" / f"{run_id}.parquet" for run_id in lost)
+        self.runs = runs.filter(~pl.col("run_id").is_in(lost))
         self.strategies: list[str] = self.runs["strategy"].unique(maintain_order=True).to_list()
         self.planned = sum(results.repeats.values())
-        self._target, self._memo = target, {} if memo is None else memo
 
     @cached_property
     def splits(self) -> pl.DataFrame:
         return self.results.splits.filter(dataset=self.name)
 
     @cached_property
+    def _scored_splits(self) -> pl.DataFrame:
+        return one_for_each(self.splits, self.unit, "repeat", "split")
+
+    @cached_property
+    def unit_counts(self) -> dict[str, float]:
+        """The mean number of rows, records or subjects that each part's score is of."""
+        return _part_sizes(self._scored_splits)
+
+    @cached_property
     def part_sizes(self) -> dict[str, float]:
         """The mean number of rows in each part that there is."""
-        return {
-            part: rows / self.splits["repeat"].n_unique() for part, rows in self.splits["split"].value_counts().rows()
-        }
+        return _part_sizes(self.splits)
 
     @property
     def compared_on(self) -> str:
@@ -94,15 +105,15 @@ class Findings:
 
     @cached_property
     def baseline(self) -> dict[str, float | None]:
-        return summary.baseline_scores(self.splits, self.metric)
+        return summary.baseline_scores(self._scored_splits, self.metric, list(self.dataset["classes"]))
 
     @cached_property
-    def tested(self) -> Tested | None:
-        """The scored runs' answers, if they share their test rows."""
+    def tested(self) -> Appraisal | None:
+        """A scored run's answers, if all share their test rows."""
         scored = self.runs.drop_nulls("test_score")["run_id"]
         if self.has_many_splits or not len(scored):
             return None
-        return Tested.of(self.metric, [self.results.of_run("predictions", run_id) for run_id in scored])
+        return Appraisal(self.dataset, self._answers(scored[0]))
 
     @cached_property
     def test_rows(self) -> pl.DataFrame:
@@ -122,10 +133,11 @@ class Findings:
         scores = {name: dict(self.runs.filter(strategy=name).select("repeat", merit).rows()) for name in ranked}
         if self.has_many_splits:
             return compare_over_splits(scores, self.test_parts, self.part_sizes["test"] / self.part_sizes["train"])
-        if len(self.ranking) < 2 or (tested := self.tested) is None or tested.count < 2:
+        if len(self.ranking) < 2 or (tested := self.tested) is None or tested.cluster_count < 2:
             return compare_on_one_split(scores, None)
-        draws = sign(self.metric) * resampled_scores(self.metric, tested.labels, tested.predictions, tested.units)
-        owners = self.runs.drop_nulls("test_score")["strategy"].to_numpy()
+        run_ids, owners = self.runs.drop_nulls("test_score").select("run_id", "strategy").to_numpy().T
+        tallies = [Appraisal(self.dataset, self._answers(run_id)).tally(self.metric) for run_id in run_ids]
+        draws = sign(self.metric) * resampled(tallies, tested.clusters)
         return compare_on_one_split(scores, {name: draws[owners == name].mean(axis=0) for name in ranked})
 
     def run_ids(self, strategy: str) -> list[str]:
@@ -165,19 +177,24 @@ class Findings:
         return ranked.row(0, named=True) if len(ranked) else None
 
     @cached_property
-    def best_networks(self) -> list[Blueprint]:
-        """The best run's members. None are known of a model that was deleted."""
-        if (
-            not self.best_run
-            or not (file := self.results.folder.model(self.best_run["run_id"]) / "model.json").exists()
-        ):
-            return []
-        return [self.results.blueprint(self.name, one["config"]) for one in json.loads(file.read_bytes())["trials"]]
+    def _best_model(self) -> dict[str, Any]:
+        """Its model.json. Empty for a model that was deleted."""
+        return self.results.model(self.best_run["run_id"]) if self.best_run else {}
 
     @cached_property
-    def best_answers(self) -> pl.DataFrame:
-        """The best run's rows of the predictions table, on the test part."""
-        return self.results.of_run("predictions", self.best_run["run_id"] if self.best_run else "").filter(split="test")
+    def best_networks(self) -> list[Blueprint]:
+        return [self.results.blueprint(self.name, one["config"]) for one in self._best_model.get("trials", [])]
+
+    @cached_property
+    def best_tested(self) -> Appraisal | None:
+        if not self.best_run or self.best_run["test_score"] is None:
+            return None
+        return Appraisal(self.dataset, self._answers(self.best_run["run_id"]), self._best_model.get("calibration"))
+
+    def _answers(self, run_id: str) -> pl.DataFrame:
+        return self._digest(
+            "predictions", run_id, lambda rows: one_for_each(rows.filter(split="test").sort("row"), self.unit)
+        )
 
     def _trials(self, run_id: str) -> _Trials:
         most = -(-MOST_TRIALS // self.planned)
@@ -190,6 +207,10 @@ class Findings:
             self._memo[table, run_id] = digest(self.results.of_run(table, run_id))
         found: T = self._memo[table, run_id]
         return found
+
+
+def _part_sizes(splits: pl.DataFrame) -> dict[str, float]:
+    return {part: rows / splits["repeat"].n_unique() for part, rows in splits["split"].value_counts().rows()}
 
 
 def study_findings(results: Results, target: float | None = None, memo: Memo | None = None) -> list[Findings]:

@@ -1,16 +1,17 @@
 """The paper's summary figures, from a results folder alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from nas1d.bench.analysis.appraisal import as_targets
 from nas1d.bench.analysis.curves import COSTS
 from nas1d.bench.analysis.intervals import mean_interval
 from nas1d.bench.data.arrays import Targets
 from nas1d.bench.data.dataset import PARTS
-from nas1d.bench.metrics import ERRORS, METRICS, as_targets
+from nas1d.bench.metrics import ERRORS, measure
 
 SCORE_COLUMNS = dict(zip(PARTS, ("train_score", "val_score", "test_score"), strict=True))
 _BASELINES: dict[str, tuple[str, Callable[[Targets], Any]]] = {
@@ -70,12 +71,15 @@ def baseline(metric: str) -> tuple[str, Callable[[Targets], Any]]:
     return _BASELINES.get(metric, ("majority class", lambda labels: np.bincount(labels).argmax()))
 
 
-def baseline_scores(splits: pl.DataFrame, metric: str) -> dict[str, float | None]:
+def baseline_scores(splits: pl.DataFrame, metric: str, classes: Sequence[str]) -> dict[str, float | None]:
     """The score on each part for the training rows' best constant answer, averaged over a data set's splits."""
     scores = []
     for split in splits.partition_by("repeat"):
-        labels = as_targets(metric, split["label"].to_numpy())
+        labels = as_targets(split["label"], classes)
         parts = {part: labels[(split["split"] == part).to_numpy()] for part in PARTS if part in split["split"]}
         constant = baseline(metric)[1](parts["train"])
-        scores.append([METRICS[metric](rows, np.full_like(rows, constant)) for rows in parts.values()])
+        answer = np.array(np.arange(len(classes)) == constant if classes else [constant], float)
+        scores.append(
+            [measure(metric, own, np.broadcast_to(answer, (len(own), len(answer)))) for own in parts.values()]
+        )
     return dict.fromkeys(PARTS) | dict(zip(PARTS, np.mean(scores, axis=0).tolist(), strict=False))

@@ -1,7 +1,8 @@
 """The kinds of array that hold data, and how large they may be."""
 
+import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,3 +23,16 @@ def require_within_limit(shape: Sequence[int], remedy: str = "use fewer or short
     if math.prod(shape) > MOST_VALUES:
         size = " x ".join(f"{side:,}" for side in shape)
         raise InputError(f"it comes to {size} values, and the limit is {MOST_VALUES:,}; {remedy}")
+
+
+def digest(content: bytes | memoryview) -> int:
+    return int.from_bytes(hashlib.sha256(content).digest()[:8])
+
+
+def row_digests(x: Floats) -> NDArray[np.uint64]:
+    """The same for identical rows. Adding 0 makes -0.0 and 0.0 alike."""
+    return np.array([digest(np.add(row, 0, order="C").data) for row in x], np.uint64)
+
+
+def in_batches(function: Callable[[Floats], Any], x: Floats, rows: Indices, size: int) -> Floats:
+    return np.concatenate([np.asarray(function(x[rows[at : at + size]])) for at in range(0, len(rows), size)])

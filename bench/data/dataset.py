@@ -1,7 +1,8 @@
 """Labelled signals, checked and in one shape whatever file they came from."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -9,8 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nas1d.bench.data.arrays import Floats, Indices, Targets, Texts
+from nas1d.bench.data.codes import is_usual_pair
+from nas1d.bench.data.ecg.recipe import Preparation
 from nas1d.bench.data.gaps import fill_gaps
+from nas1d.bench.data.names import bare
 from nas1d.bench.data.targets import CLASSIFICATION, REGRESSION, checked_column, make_targets, subject_keys
+from nas1d.bench.data.units import unit_keys
 from nas1d.strategies.errors import InputError
 from nas1d.strategies.spaces.blueprint import Shape
 
@@ -34,6 +39,18 @@ class Dataset:
     split_by_rule: bool = False  # `given_split` came from --test-where, so its overlaps are ours to remove
     known_overlap: tuple[str, ...] = ()
     unequal_lengths: bool = False
+    unit: str = "row"  # what counts once in a score
+    positive_codes: tuple[str, ...] = ()  # as --positive gave them
+    preparation: Preparation = field(default_factory=Preparation)
+
+    @property
+    def positive(self) -> str | None:
+        """The second of two classes, if it is known to be the one to detect."""
+        return self.classes[1] if self.positive_codes or is_usual_pair(self.classes) else None
+
+    @cached_property
+    def unit_keys(self) -> NDArray[Any]:
+        return unit_keys(self.unit, len(self.y), self.records, self.groups)
 
     @property
     def shape(self) -> Shape:
@@ -80,6 +97,9 @@ class Dataset:
             "channel_names": list(self.channels),
             "classes": dict(zip(self.classes, counts, strict=True)),
             "groups": None if self.groups is None else len(np.unique(self.groups)),
+            "unit": self.unit,
+            "positive": self.positive,
+            "excluded": dict(self.preparation.excluded),
             "split_given": self.given_split is not None,
             "notes": list(self.notes),
         }
@@ -94,11 +114,12 @@ def make_dataset(
     split: NDArray[Any] | None = None,
     synthetic: bool = False,
     task: str | None = None,
+    positive: tuple[str, ...] = (),
 ) -> Dataset:
     given = as_signals(x)
     signals, notes = filled_signals(given)
     rows = len(signals)
-    classes, targets = make_targets(y, rows, task)
+    classes, targets = make_targets(y, rows, task, positive)
     return Dataset(
         name,
         signals,
@@ -110,6 +131,7 @@ def make_dataset(
         synthetic,
         tuple(notes),
         unequal_lengths=bool(np.isnan(given[:, signals.shape[1] - 1]).any()),
+        positive_codes=positive,
     )
 
 
@@ -124,6 +146,14 @@ def as_signals(x: NDArray[Any]) -> Floats:
         raise InputError(f"x must be rows x length, or rows x length x channels; its shape is {x.shape}")
     with np.errstate(over="ignore"):
         return np.ascontiguousarray(np.atleast_3d(x), np.float32)
+
+
+def channel_order(given: Sequence[str], wanted: Sequence[str]) -> list[int] | slice | None:
+    """The index that puts channels in the wanted order. None if both have names, and they differ."""
+    ours, theirs = list(map(bare, given)), list(map(bare, wanted))
+    if not ours or not theirs or ours == theirs:
+        return slice(None)
+    return list(map(ours.index, theirs)) if sorted(ours) == sorted(theirs) else None
 
 
 def filled_signals(x: Floats) -> tuple[Floats, list[str]]:

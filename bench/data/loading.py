@@ -10,10 +10,12 @@ import numpy as np
 
 from nas1d.bench.data import synthetic
 from nas1d.bench.data.dataset import Dataset, make_dataset
+from nas1d.bench.data.ecg.recipe import RECORD_SUFFIXES, SIGNAL_SUFFIXES
 from nas1d.bench.data.public.catalogue import ARCHIVE_PREFIX, RECORD_SETS, archive_pair, prepared_rows
 from nas1d.bench.data.readers.files import read_file
-from nas1d.bench.data.readers.pairs import find_pair, read_pair, test_file_beside
+from nas1d.bench.data.readers.pairs import find_pair, has_pair, read_pair, test_file_beside
 from nas1d.bench.data.reading import Reading, Rows
+from nas1d.bench.data.units import settle_unit
 from nas1d.strategies.errors import InputError, naming
 
 
@@ -31,8 +33,7 @@ def load_dataset(source: str, reading: Reading | None = None) -> Dataset:
     reading = reading or Reading()
     title, rows = read_source(source, reading)
     assert rows.y is not None
-    # The name goes into file names, and pandas passes over files that start with an underscore.
-    name = re.sub(r"[^\w-]+", "-", title).strip("_-")[:40] or "data"
+    name = name_for(title)
     with naming(source):
         split = rows.split
         if reading.test_where:
@@ -40,7 +41,9 @@ def load_dataset(source: str, reading: Reading | None = None) -> Dataset:
                 share = "every" if rows.chosen is not None and rows.chosen.any() else "no"
                 raise InputError(f"--test-where: {reading.test_where} in {share} row; give another column or value")
             split = np.where(rows.chosen, "test", "train")
-        dataset = make_dataset(name, rows.x, rows.y, rows.groups, rows.records, split, task=reading.task or rows.task)
+        task, positive = reading.task or rows.task, reading.positive or rows.preparation.positive
+        dataset = make_dataset(name, rows.x, rows.y, rows.groups, rows.records, split, task=task, positive=positive)
+        unit = settle_unit(reading.unit, dataset.y, dataset.records, dataset.groups)
     return replace(
         dataset,
         synthetic=source == synthetic.NAME,
@@ -48,7 +51,22 @@ def load_dataset(source: str, reading: Reading | None = None) -> Dataset:
         channels=rows.channels,
         split_by_rule=rows.split_by_rule or rows.chosen is not None,
         known_overlap=rows.known_overlap,
+        unit=unit,
+        preparation=rows.preparation,
     )
+
+
+def name_for(title: str) -> str:
+    """The name goes into file names, and pandas passes over files that start with an underscore."""
+    return re.sub(r"[^\w-]+", "-", title).strip("_-")[:40] or "data"
+
+
+def holds_records(source: str) -> bool:
+    """Whether it is a raw record, or a folder that could only be one of them."""
+    path = Path(source).expanduser()
+    if path.is_dir():
+        return not (source in RECORD_SETS or has_pair(path))
+    return path.is_file() and path.suffix.lower() in (*RECORD_SUFFIXES, *SIGNAL_SUFFIXES)
 
 
 def read_source(source: str, reading: Reading) -> tuple[str, Rows]:

@@ -1,6 +1,7 @@
 """What the user says about a file, and what a reader finds in it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from nas1d.bench.data.arrays import Mask
 from nas1d.bench.data.conditions import Condition
+from nas1d.bench.data.ecg.recipe import Preparation
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,9 @@ class Reading:
     ignore: tuple[str, ...] = ()
     sheet: str | None = None
     task: str | None = None
+    positive: tuple[str, ...] | None = None
+    unit: str | None = None
+    by: tuple[str, ...] = ()  # columns that name subgroups
     test_where: Condition | None = None
     test_file: Path | None = None
     local_copy: Path | None = None
@@ -40,6 +45,8 @@ class Rows:
     label_column: str | None = None
     known_overlap: tuple[str, ...] = ()  # subjects that a standard split is known to have on both sides
     notes: tuple[str, ...] = ()
+    preparation: Preparation = field(default_factory=Preparation)
+    subgroups: Mapping[str, NDArray[Any]] = field(default_factory=dict)
 
 
 def rows_where(condition: Condition, column: NDArray[Any]) -> Mask:

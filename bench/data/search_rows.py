@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from nas1d.bench.data.arrays import Floats, Indices, Targets
 from nas1d.bench.data.dataset import Dataset
 from nas1d.bench.data.splits import Split
+from nas1d.bench.data.units import Units
 from nas1d.strategies.protocol import ALL_ROWS
 from nas1d.strategies.spaces.blueprint import Shape
 
@@ -41,6 +42,19 @@ class Scaling:
 
 
 @dataclass(frozen=True)
+class HeldOut:
+    """The rows that a trial is scored on."""
+
+    y: Targets
+    units: Units
+
+    @property
+    def labels(self) -> Targets:
+        """One for each unit."""
+        return self.y[self.units.firsts]
+
+
+@dataclass(frozen=True)
 class SearchRows:
     """A data set without its test rows."""
 
@@ -49,13 +63,16 @@ class SearchRows:
     shape: Shape
     is_validation: NDArray[np.bool_]
     folds: Indices
+    unit_of: Indices | None = None  # a number for each row's record or subject, where those are scored
 
     @classmethod
     def of(cls, dataset: Dataset, split: Split) -> "SearchRows":
         kept = split.folds >= 0
-        return cls(
-            dataset.x[kept], dataset.y[kept], dataset.shape, split.parts[kept] == "validation", split.folds[kept]
-        )
+        is_validation, unit_of = split.parts[kept] == "validation", Units.of(dataset.unit_keys[kept]).of_row
+        return cls(dataset.x[kept], dataset.y[kept], dataset.shape, is_validation, split.folds[kept], unit_of)
+
+    def units(self, rows: Indices) -> Units:
+        return Units.of(rows if self.unit_of is None else self.unit_of[rows])
 
     def fold(self, fold: int | None) -> tuple[Indices, Indices]:
         """The training rows and the validation rows. `ALL_ROWS` has none of the second."""
@@ -66,5 +83,7 @@ class SearchRows:
         """A regression learns standardised values, so that one set of learning rates suits any unit."""
         return Scaling.fit(self.y[:, None, None], train) if self.shape.is_regression else None
 
-    def validation_labels(self) -> dict[int | None, Targets]:
-        return {fold: self.y[self.fold(fold)[1]] for fold in [None, *np.unique(self.folds).tolist()]}
+    def held_out(self) -> dict[int | None, HeldOut]:
+        """For the study's validation part, and for each fold."""
+        folds = {fold: self.fold(fold)[1] for fold in [None, *np.unique(self.folds).tolist()]}
+        return {fold: HeldOut(self.y[rows], self.units(rows)) for fold, rows in folds.items()}

@@ -1,6 +1,5 @@
 """Divides rows into training, validation and test parts, and the non-test rows into folds."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from nas1d.bench.data.arrays import Indices, Texts
+from nas1d.bench.data.arrays import Indices, Texts, row_digests
 from nas1d.bench.data.dataset import PARTS, Dataset
 from nas1d.strategies.errors import InputError
 from nas1d.strategies.seeds import derive_seed
@@ -59,7 +58,7 @@ def split_seed(seed: int, repeat: int) -> int:
 def make_split(dataset: Dataset, unit: str, seed: int, holdout: float | None = None) -> Split:
     """`holdout` is the test part's share, in place of the usual one."""
     keys = {"subject": dataset.groups, "record": dataset.records, "row": None}[unit]
-    copies = _copies(dataset)
+    copies = row_digests(dataset.x)
     units = _inseparable([copies] if keys is None else [copies, keys])
     rng = np.random.default_rng(seed)
 
@@ -107,7 +106,7 @@ def absent_classes(dataset: Dataset, split: Split) -> dict[str, list[str]]:
 
 def copies_across_parts(dataset: Dataset, split: Split) -> int:
     """How many different rows occur in more than one part."""
-    return len(shared_keys(_copies(dataset), split.parts))
+    return len(shared_keys(row_digests(dataset.x), split.parts))
 
 
 def shared_keys(keys: NDArray[Any], parts: Texts) -> NDArray[Any]:
@@ -121,12 +120,6 @@ def _refuse_shared(dataset: Dataset, unit: str, keys: Texts, parts: Texts) -> No
             f"{dataset.name}: its own split puts {unit} {str(shared[0])!r} ({len(shared)} in all) "
             "in more than one part; mend or remove that split, or accept the overlap with --split row"
         )
-
-
-def _copies(dataset: Dataset) -> Indices:
-    """The same number for identical rows. Adding 0 makes -0.0 and 0.0 alike."""
-    digests = np.array([hashlib.sha256((row + 0).data).digest() for row in dataset.x])
-    return np.unique(digests, return_inverse=True)[1]
 
 
 def _inseparable(columns: Sequence[NDArray[Any]]) -> Indices:

@@ -1,12 +1,13 @@
 """Checks the columns that have a value for each row, and decides whether labels are classes or quantities."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nas1d.bench.data.arrays import Targets, Texts
+from nas1d.bench.data.codes import against_the_rest, refuse_lists
 from nas1d.bench.data.names import MISSING_KEY, loose
 from nas1d.strategies.errors import InputError
 
@@ -39,24 +40,42 @@ def checked_column(name: str, values: NDArray[Any], rows: int) -> NDArray[Any]:
 
 def subject_keys(groups: NDArray[Any], rows: int) -> Texts:
     """P07 and p07, or 007 and 7, are one subject: taking them for two would leak."""
-    return _one_spelling(checked_column("groups", groups, rows).astype(str), loose)
+    return one_spelling(checked_column("groups", groups, rows).astype(str), loose)
 
 
-def make_targets(y: NDArray[Any], rows: int, task: str | None) -> tuple[tuple[str, ...], Targets]:
-    """The classes and each row's index into them; or no classes, and each row's value."""
+def plain_labels(y: NDArray[Any], rows: int) -> NDArray[Any]:
+    """One for each row, and one spelling for each class."""
     if y.ndim == 2 and y.shape[1] > 1 and y.dtype.kind in "biuf":
         if not (np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all()):
             raise InputError(f"y has {y.shape[1]} columns and is not one-hot; give one label for each row")
-        y, task = y.argmax(axis=1), task or CLASSIFICATION
+        y = y.argmax(axis=1)
     labels = checked_column("y", y, rows)
-    if labels.dtype.kind == "U":
-        # Single letters keep their case: in beat annotations, f and F are different classes.
-        labels = _one_spelling(labels, lambda label: label.casefold() if len(label) > 1 else label)
+    return one_spelling(labels, class_key) if labels.dtype.kind == "U" else labels
+
+
+def class_key(label: str) -> str:
+    """Single letters keep their case: in beat annotations, f and F are different classes."""
+    return label.casefold() if len(label) > 1 else label
+
+
+def make_targets(
+    y: NDArray[Any], rows: int, task: str | None, positive: Sequence[str] = ()
+) -> tuple[tuple[str, ...], Targets]:
+    """The classes and each row's index into them; or no classes, and each row's value."""
+    labels = plain_labels(y, rows)
+    if positive:
+        if task == REGRESSION:
+            raise InputError("--positive makes two classes, and does not go with a regression")
+        labels, classes = against_the_rest(labels.astype(str), positive)
+        return classes, (labels == classes[1]).astype(np.int64)
+    refuse_lists(labels)
+    if y.size > rows:
+        task = task or CLASSIFICATION  # one-hot
     distinct, indices = np.unique(labels, return_inverse=True)
     if len(distinct) == 1:
         raise InputError(f"the labels have one class only ({str(distinct[0])!r}); at least two are needed")
     if (task or _usual_task(distinct)) == REGRESSION:
-        return (), _quantities(labels)
+        return (), quantities(labels)
     if len(distinct) > min(MOST_CLASSES, max(2, rows // 2)):
         raise InputError(
             f"there are {len(distinct):,} different labels in {rows:,} rows, and the limit is {MOST_CLASSES:,} "
@@ -72,7 +91,7 @@ def _usual_task(distinct: NDArray[Any]) -> str:
     return CLASSIFICATION if len(distinct) <= FEW_LABELS or numbered else REGRESSION
 
 
-def _quantities(labels: NDArray[Any]) -> Targets:
+def quantities(labels: NDArray[Any]) -> Targets:
     try:
         values = labels.astype(np.float64)
     except ValueError as error:
@@ -82,7 +101,7 @@ def _quantities(labels: NDArray[Any]) -> Targets:
     return values
 
 
-def _one_spelling(column: Texts, key: Callable[[str], str]) -> Texts:
+def one_spelling(column: Texts, key: Callable[[str], str]) -> Texts:
     """Give values with the same key their commonest spelling."""
     distinct, inverse, counts = np.unique(column, return_inverse=True, return_counts=True)
     keys = list(map(key, distinct.tolist()))

@@ -1,5 +1,6 @@
 """What a results folder keeps of the data: each row's split and label, a sample of each class, and predictions."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -34,12 +35,19 @@ def keep_samples(folder: ResultsFolder, dataset: Dataset, split: Split) -> None:
 
 
 def keep_predictions(
-    folder: ResultsFolder, run_id: str, dataset: Dataset, split: Split, rows: Indices, outputs: Floats
+    folder: ResultsFolder,
+    run_id: str,
+    dataset: Dataset,
+    split: Split,
+    rows: Indices,
+    outputs: Floats,
+    thresholds: Sequence[float] | None = None,
 ) -> None:
+    """Where records or subjects are scored, each row has its unit's outputs."""
     columns = {
         "run_id": [run_id] * len(rows),
         "split": split.parts[rows].tolist(),
-        "prediction": dataset.as_text(decide(outputs)).tolist(),
+        "prediction": dataset.as_text(decide(outputs, thresholds)).tolist(),
         "probabilities": list(outputs) if dataset.classes else [None] * len(rows),
     }
     Table(folder, "predictions").add(run_id, columns | _keys(dataset, rows))

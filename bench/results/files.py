@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from nas1d.strategies.errors import InputError
+
 _LOCK_ATTEMPTS = 10
 
 
@@ -38,6 +40,24 @@ def sync(path: Path) -> None:
 def write_json(path: Path, content: Any, staging: Path | None = None) -> None:
     with written_whole(path, staging) as file:
         file.write(json.dumps(content, indent=2).encode() + b"\n")
+
+
+def read_json(path: Path, empty: Any) -> Any:
+    """For files that a study can do without: `empty` stands for one that is missing or damaged."""
+    try:
+        content = json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return empty
+    return content if isinstance(content, type(empty)) else empty
+
+
+def refuse_other_files(folder: Path, mark: Path, kind: str) -> None:
+    """A folder is ours to write into if it is new, empty, or has our mark."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"--out {folder} is a file; give a folder")
+    if folder.exists() and not mark.exists() and any(folder.iterdir()):
+        article = "an" if kind[0] in "aeiou" else "a"
+        raise InputError(f"{folder} holds other files than {article} {kind}'s; give an empty or new folder as --out")
 
 
 class LockedError(Exception):

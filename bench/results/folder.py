@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nas1d.strategies.errors import InputError
-
-PRODUCT = "nas1d-bench"
-FORMAT_VERSION = 1
+from nas1d.bench.results.versions import PRODUCT, current_study
+from nas1d.strategies.errors import InputError, naming
 
 
 @dataclass(frozen=True)
@@ -133,9 +131,8 @@ class ResultsFolder:
             raise InputError(f"cannot read {self.study}: {error}") from error
         if not isinstance(study, dict) or study.get("product") != PRODUCT:
             raise InputError(f"{self.study} was not written by {PRODUCT}; choose another folder")
-        if study.get("format_version") != FORMAT_VERSION:
-            raise InputError(
-                f"{self.path} has format version {study.get('format_version')}, and this release reads "
-                f"version {FORMAT_VERSION}; upgrade {PRODUCT}"
-            )
-        return study
+        with naming(self.study):
+            try:
+                return current_study(study)
+            except (KeyError, TypeError) as error:
+                raise InputError(f"it is damaged ({error!r})") from error

@@ -7,9 +7,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from nas1d.bench.results.files import write_json
+from nas1d.bench.results.files import read_json, write_json
 from nas1d.bench.results.folder import RunFolder
-from nas1d.strategies.errors import InputError
 from nas1d.strategies.protocol import Epoch, Result
 from nas1d.strategies.search import Trial
 
@@ -73,6 +72,7 @@ class Journal:
         self.asked: list[tuple[Trial, float]] = []  # by trial number, with the seconds spent suggesting it
         self.told: list[Told] = []
         self.ended: Ended | None = None
+        self.damage = ""  # it is read up to there
         self._read_bytes = 0
         self.refresh()
 
@@ -86,20 +86,25 @@ class Journal:
         with self.path.open("rb") as file:
             file.seek(self._read_bytes)
             for line in file:
-                if line.endswith(b"\n"):
+                if line.endswith(b"\n") and not self.damage:
                     self._take(line)
 
     def drop_torn_line(self) -> None:
         """Remove what a killed writer left unfinished. Call this only while no writer lives."""
         self.refresh()
-        if self.path.exists():
+        if self.path.exists() and not self.damage:
             os.truncate(self.path, self._read_bytes)
 
     def _take(self, line: bytes) -> None:
         try:
             event = _parse(json.loads(line))
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise InputError(f"{self.path} is damaged at line {len(self.events) + 1}: {error}") from error
+            if isinstance(event, Told) and not all(
+                0 <= one < len(self.asked) for one in (event.result.trial, *event.final)
+            ):
+                raise ValueError("no such trial was asked for")
+        except (ValueError, KeyError, TypeError, AttributeError):
+            self.damage = f"{self.path} is damaged at line {len(self.events) + 1}"
+            return
         self._read_bytes += len(line)
         self.events.append(event)
         if isinstance(event, Told):
@@ -117,7 +122,7 @@ def write_heartbeat(folder: RunFolder, elapsed_s: float, samples: Sequence[Mappi
 
 
 def read_heartbeat(folder: RunFolder) -> tuple[float, list[dict[str, Any]]]:
-    beat = json.loads(folder.heartbeat.read_bytes()) if folder.heartbeat.exists() else {}
+    beat = read_json(folder.heartbeat, {})
     return beat.get("elapsed_s", 0.0), beat.get("samples", [])
 
 

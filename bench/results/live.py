@@ -1,6 +1,5 @@
 """Where a study stands now, from its locks, journals and heartbeats. Looking again costs little at any size."""
 
-import json
 import shlex
 from collections import deque
 from functools import partial
@@ -9,12 +8,13 @@ from typing import Any, Literal
 
 import polars as pl
 
-from nas1d.bench.results.files import is_locked
-from nas1d.bench.results.folder import PRODUCT, RunKey
+from nas1d.bench.results.files import is_locked, read_json
+from nas1d.bench.results.folder import RunKey
 from nas1d.bench.results.journal import Journal, read_heartbeat
 from nas1d.bench.results.reading import Results
 from nas1d.bench.results.recorder import JournalRows
 from nas1d.bench.results.tables import Table
+from nas1d.bench.results.versions import PRODUCT
 
 _SAMPLES_KEPT = 3_000
 
@@ -97,7 +97,6 @@ class Live:
     def resume_command(self) -> str | None:
         """One that has runs left to do."""
         waiting = next((key for key in self.results.plan if key.run_id not in self.ended), None)
-        if not (waiting and (file := self.results.folder.command(waiting.strategy)).exists()):
+        if not (waiting and (command := read_json(self.results.folder.command(waiting.strategy), {}))):
             return None
-        command = json.loads(file.read_bytes())
         return f"cd {shlex.quote(command['folder'])} && {shlex.join([PRODUCT, *command['arguments']])}"

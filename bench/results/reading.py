@@ -1,6 +1,7 @@
 """A results folder, read as polars frames."""
 
 import os
+import warnings
 from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from nas1d.bench.results.files import read_json
 from nas1d.bench.results.folder import ResultsFolder, RunKey, plan_runs
 from nas1d.bench.results.schemas import SCHEMAS
 from nas1d.bench.results.tables import EMPTY_PART, Table
@@ -20,19 +22,23 @@ from nas1d.strategies.spaces.space import Config
 class Results:
     """Each table is an attribute, which is read on first use and then stays as it was. `study` is study.json."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, warn: bool = False) -> None:
         if not ResultsFolder(path).study.is_file():
             raise InputError(f"{path} is not a results folder: it has no study.json")
         self.study = ResultsFolder(path).read_study()
         self.folder = ResultsFolder(path, of_search=self.study["command"] == "search")
         self.datasets: dict[str, dict[str, Any]] = {entry["name"]: entry for entry in self.study["datasets"]}
         self.repeats: dict[str, int] = {entry["label"]: entry["repeats"] for entry in self.study["strategies"]}
+        self.damaged: set[Path] = set()  # the files that have been passed over so far
+        self._warn = warn
         self._parts: dict[str, dict[str, list[str]]] = {}
 
     def __getattr__(self, name: str) -> pl.DataFrame:
         if name not in SCHEMAS:
             raise AttributeError(f"there is no table {name!r}; the tables are {', '.join(SCHEMAS)}")
-        setattr(self, name, frame := Table(self.folder, name).read().rechunk())
+        # Every run's statistics rest on the split.
+        frame = Table(self.folder, name).read(damaged=None if name == "splits" else self._pass_over)
+        setattr(self, name, frame := frame.rechunk())
         return frame
 
     def __dir__(self) -> list[str]:
@@ -53,7 +59,19 @@ class Results:
             for part in table.parts():
                 parts[".".join(part.split(".")[:3])].append(part)
             self._parts[name] = parts
-        return table.read(*self._parts[name].get(run_id, [EMPTY_PART]))
+        return table.read(*self._parts[name].get(run_id, [EMPTY_PART]), damaged=self._pass_over)
+
+    def model(self, run_id: str) -> dict[str, Any]:
+        """A run's model.json, or nothing."""
+        found: dict[str, Any] = read_json(file := self.folder.model(run_id) / "model.json", {})
+        if file.exists() and not found:
+            self._pass_over(file)
+        return found
+
+    def _pass_over(self, file: Path) -> None:
+        self.damaged.add(file)
+        if self._warn:
+            warnings.warn(f"{file} is damaged, and its rows are left out", stacklevel=2)
 
     def blueprint(self, dataset: str, config: Config) -> Blueprint:
         about = self.datasets[dataset]
@@ -63,4 +81,4 @@ class Results:
 
 def load_results(folder: str | os.PathLike[str]) -> Results:
     """The tables of a study, live or finished: `.runs`, `.trials`, `.epochs`, `.telemetry` and so on."""
-    return Results(Path(folder).expanduser())
+    return Results(Path(folder).expanduser(), warn=True)

@@ -1,7 +1,8 @@
 """The tables: folders of Parquet files that only ever gain whole files, so that any reader is safe at any time."""
 
+import contextlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import pyarrow.parquet as pq
 from nas1d.bench.results.files import written_whole
 from nas1d.bench.results.folder import ResultsFolder
 from nas1d.bench.results.schemas import SCHEMAS
-from nas1d.strategies.errors import InputError
+from nas1d.strategies.errors import DamageError, naming
 
 EMPTY_PART = "0"
 
@@ -53,20 +54,24 @@ class Table:
     def parts(self) -> list[str]:
         return sorted(name.removesuffix(".parquet") for name in os.listdir(self._path) if name.endswith(".parquet"))  # noqa: PTH208
 
-    def read(self, *parts: str) -> pl.DataFrame:
-        """The rows of some parts, or else of all."""
+    def read(self, *parts: str, damaged: Callable[[Path], None] | None = None) -> pl.DataFrame:
+        """The rows of some parts, or else of all. A file that cannot be read is left out if `damaged` takes it."""
         # An absolute path is one that polars cannot take for a URL.
         folder = str(self._path.absolute())
-        try:
+        with naming(self._path):
             parts = parts or tuple(self.parts())
-            return pl.read_parquet([f"{folder}/{part}.parquet" for part in parts], glob=False, hive_partitioning=False)
-        except (pl.exceptions.PolarsError, OSError) as error:
-            # polars does not say which file it was.
-            for part in parts if len(parts) > 1 else ():
-                self.read(part)
-            raise InputError(
-                f"cannot read {self._file(parts[0]) if len(parts) == 1 else self._path}: {error}"
-            ) from error
+        with contextlib.suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+            rows = pl.read_parquet([f"{folder}/{part}.parquet" for part in parts], glob=False, hive_partitioning=False)
+            if rows.schema == self.frame([]).schema:
+                return rows
+        # polars does not say which file it was.
+        if half := len(parts) // 2:
+            return pl.concat([self.read(*some, damaged=damaged) for some in (parts[:half], parts[half:])])
+        if parts and damaged is None:
+            raise DamageError(f"{self._file(parts[0])} is damaged; delete it, and give the study's command again")
+        if parts and damaged:
+            damaged(self._file(parts[0]))
+        return self.frame([])
 
     def frame(self, rows: Rows) -> pl.DataFrame:
         """Rows that are not stored yet, as `read` would give them."""

@@ -9,7 +9,7 @@ import numpy as np
 from keras import ops
 
 from nas1d.bench.data.arrays import Floats, Indices
-from nas1d.bench.data.search_rows import Scaling, SearchRows
+from nas1d.bench.data.search_rows import HeldOut, Scaling, SearchRows
 from nas1d.bench.training import dropout
 from nas1d.bench.training.augmentation import augment, augmentation_pools
 from nas1d.bench.training.backend import backend
@@ -28,7 +28,7 @@ class FoldData:
     def __init__(self, rows: SearchRows, fold: int | None) -> None:
         self.fold = fold
         self.train, self.validation = rows.fold(fold)
-        self.validation_labels = rows.y[self.validation]
+        self.held_out = HeldOut(rows.y[self.validation], rows.units(self.validation))
         self.x = ops.convert_to_tensor(Scaling.fit(rows.x, self.train).apply(rows.x)[:, None])
         self.target_scaling = scaling = rows.target_scaling(self.train)
         self.y = ops.convert_to_tensor(scaling.apply(rows.y).astype(np.float32) if scaling else rows.y.astype(np.int32))

@@ -140,15 +140,15 @@ def _validate(
     for batch in learner.logits(data.validation):
         batches.append(batch)
         observer.batch_done(0)
-    logits, labels = np.concatenate(batches), data.validation_labels
+    logits, labels, units = np.concatenate(batches), data.held_out.y, data.held_out.units
     if not np.isfinite(logits).all():
         raise _DivergedError(f"the validation outputs overflowed in epoch {epoch}")
     if scaling := data.target_scaling:
-        loss = float(np.square(logits[:, 0] - scaling.apply(labels)).mean())
+        losses = np.square(logits[:, 0] - scaling.apply(labels))
         predictions = scaling.inverse().apply(logits.astype(np.float64))
     else:
         log_probabilities = log_softmax(logits.astype(np.float64), axis=1)
-        loss = -float(log_probabilities[np.arange(len(labels)), labels].mean())
+        losses = -log_probabilities[np.arange(len(labels)), labels]
         predictions = np.exp(log_probabilities)
-    score = merit(rules.metric, labels, predictions)
-    return BestEpoch(epoch, score, loss, weights, predictions.astype(np.float32))
+    score = merit(rules.metric, data.held_out.labels, units.pool(predictions))
+    return BestEpoch(epoch, score, float(units.mean(losses).mean()), weights, predictions.astype(np.float32))

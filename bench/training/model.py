@@ -6,11 +6,11 @@ from itertools import count
 from typing import Any
 
 import keras
-import numpy as np
 from keras import layers
 
-from nas1d.bench.data.arrays import Floats, Indices
+from nas1d.bench.data.arrays import Floats
 from nas1d.bench.data.search_rows import Scaling
+from nas1d.bench.training.calibration import FLOOR, Calibration
 from nas1d.strategies.spaces.blueprint import POOL_SIZE, Block, Blueprint, Recipe
 
 # Keras's default of 0.99 leaves the moving statistics stale for hundreds of steps, which would
@@ -105,14 +105,15 @@ def average_models(models: Sequence[Any]) -> Any:
     return keras.Model(inputs, layers.Average()([model(inputs) for model in models]))
 
 
+def calibrated(model: Any, calibration: Calibration) -> Any:
+    logits = keras.ops.log(layers.Rescaling(1.0, FLOOR)(model.output))
+    logits = layers.Rescaling(calibration.slope, calibration.shifts)(logits)
+    return keras.Model(model.input, layers.Activation("softmax")(logits))
+
+
 def batch_rows(blueprints: Sequence[Blueprint]) -> int:
     """How many rows to predict at once: enough to hide each call's overhead, few enough to stay in the cache."""
     widest = max(
         branch.length * branch.width for one in blueprints for block in one.blocks for branch in block.branches
     )
     return min(512, max(1, _VALUES_AT_ONCE // max(widest, blueprints[0].shape.length * blueprints[0].shape.channels)))
-
-
-def predict(model: Any, x: Floats, rows: Indices, batch_size: int) -> Floats:
-    batches = (x[rows[start : start + batch_size]] for start in range(0, len(rows), batch_size))
-    return np.concatenate([np.asarray(model(batch, training=False)) for batch in batches])

@@ -12,7 +12,7 @@ import numpy as np
 
 from nas1d.bench.data.dataset import Dataset
 from nas1d.bench.data.splits import make_split, split_seed, split_unit
-from nas1d.bench.results.files import write_json
+from nas1d.bench.results.files import refuse_other_files, write_json
 from nas1d.harness.devices import find_machine
 from nas1d.harness.speed.sides import COMMAND, run_at_once
 from nas1d.harness.speed.standings import Lap, draw_race, race_table
@@ -63,8 +63,7 @@ def race(
 
 def _claim(out: Path, conditions: dict[str, str]) -> None:
     if not (file := out / "race.json").exists():
-        if out.exists() and (out.is_file() or any(out.iterdir())):
-            raise InputError(f"{out} holds other files than a race's; give an empty or new folder as --out")
+        refuse_other_files(out, file, "race")
         out.mkdir(parents=True, exist_ok=True)
         write_json(file, conditions)
     elif json.loads(file.read_bytes()) != conditions:

@@ -117,5 +117,5 @@ class Plan(ABC):
         return sum(sum(sizes[: at + 1]) <= self.context.caps.parameters for at in range(len(sizes)))
 
     def _rows(self, fold: int | None) -> int:
-        held_out = 0 if fold == ALL_ROWS else len(self.context.validation_labels[fold])
+        held_out = 0 if fold == ALL_ROWS else self.context.held_out_rows(fold)
         return self.context.searched_rows - held_out

@@ -14,8 +14,8 @@ from textual.widget import Widget
 from textual.widgets import Footer, TabbedContent, TabPane
 
 from nas1d.bench.analysis.findings import Findings, study_findings
-from nas1d.bench.results.folder import PRODUCT
 from nas1d.bench.results.live import Live
+from nas1d.bench.results.versions import PRODUCT
 from nas1d.strategies.errors import InputError
 from nas1d.tui.app.chart import DARK_PALETTE
 from nas1d.tui.app.dialogs import Choice, Help, Leaving

@@ -8,6 +8,9 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
+from nas1d.tui.text import one_line
+
+_LABEL_LETTERS = 24
 # Okabe and Ito's, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#666666", "#000000")
 
@@ -34,6 +37,11 @@ class Plate:
     name: str  # of its file
     figure: Figure
     caption: str
+
+
+def short(label: str) -> str:
+    text = one_line(label)
+    return text if len(text) <= _LABEL_LETTERS else f"{text[: _LABEL_LETTERS - 1]}…"
 
 
 def line_style(number: int) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from nas1d.tui.exhibits import Exhibit
-from nas1d.tui.text import as_cell, one_line
+from nas1d.tui.text import csv_text, one_line
 
 _LATEX = str.maketrans(
     {sign: f"\\{sign}" for sign in "#$%&_{}"}
@@ -28,7 +28,7 @@ def write_tables(folder: Path, name: str, exhibits: Sequence[tuple[str, Exhibit]
     with (folder / f"{name}.parquet").open("wb") as file:
         frame.write_parquet(file)
     texts = {
-        "csv": frame.with_columns(pl.col(pl.String).map_elements(as_cell, pl.String)).write_csv(),
+        "csv": csv_text(frame),
         "md": "\n".join(markdown(*one) for one in exhibits),
         "tex": "\n".join(latex(*one) for one in exhibits),
     }

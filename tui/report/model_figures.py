@@ -3,27 +3,17 @@
 from collections import Counter
 from collections.abc import Iterator
 
-import numpy as np
-import polars as pl
-
 from nas1d.bench.analysis.findings import Findings
 from nas1d.bench.metrics import ERRORS
 from nas1d.strategies.spaces.blueprint import Blueprint
-from nas1d.tui.exhibits import confusion, dataset_title
+from nas1d.tui.exhibits import dataset_title
 from nas1d.tui.network import layer_rows, recipe_words
-from nas1d.tui.report.canvas import COLOURS, Plate, new_figure
-from nas1d.tui.text import counted, one_line
+from nas1d.tui.report.answer_figures import answer_plates
+from nas1d.tui.report.canvas import COLOURS, Plate, new_figure, short
+from nas1d.tui.text import counted
 
 _CLASSES_DRAWN = 12
 _CHANNELS_DRAWN = 3
-_CLASSES_COUNTED = 20  # with more, the confusion matrix has no room for figures
-_ANSWERS_DRAWN = 2_000
-_LABEL_LETTERS = 24
-
-
-def _short(label: str) -> str:
-    text = one_line(label)
-    return text if len(text) <= _LABEL_LETTERS else f"{text[: _LABEL_LETTERS - 1]}…"
 
 
 def signal_plate(findings: Findings) -> Plate:
@@ -33,7 +23,7 @@ def signal_plate(findings: Findings) -> Plate:
     down = -(-len(drawn) // across)
     figure = new_figure(dataset_title(findings), 0.7 + 1.6 * down)
     for place, rows in enumerate(drawn, 1):
-        axes = figure.add_subplot(down, across, place, title=_short(rows["label"][0]), xlabel="sample")
+        axes = figure.add_subplot(down, across, place, title=short(rows["label"][0]), xlabel="sample")
         for values, colour in zip(rows.sort("channel")["values"][:_CHANNELS_DRAWN], COLOURS, strict=False):
             axes.plot(values, color=colour, linewidth=0.9)
     kind = "fifth of the labels" if findings.metric in ERRORS else "class"
@@ -55,8 +45,8 @@ def model_plates(findings: Findings) -> Iterator[Plate]:
             f"{copies}{counted(blueprint.parameters, 'parameter')}. Training: {', '.join(recipe_words(blueprint))}."
         )
         yield _diagram(f"network-{number}", blueprint, caption)
-    if len(findings.best_answers):
-        yield _answers(findings) if findings.metric in ERRORS else _confusion(findings)
+    if tested := findings.best_tested:
+        yield from answer_plates(tested)
 
 
 def _diagram(name: str, blueprint: Blueprint, caption: str) -> Plate:
@@ -77,45 +67,3 @@ def _diagram(name: str, blueprint: Blueprint, caption: str) -> Plate:
             arrow = {"arrowstyle": "-|>", "color": "#555555", "shrinkA": 0, "shrinkB": 0}
             axes.annotate("", (0.48, depth - 0.35), (0.48, depth - 0.65), arrowprops=arrow)
     return Plate(name, figure, caption)
-
-
-def _confusion(findings: Findings) -> Plate:
-    places = {label: place for place, label in enumerate(findings.dataset["classes"])}
-    counts = np.zeros((len(places), len(places)), int)
-    for label, prediction, rows in confusion(findings).rows():
-        counts[places[label], places[prediction]] = rows
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    figure = new_figure(dataset_title(findings), min(7.5, 2.4 + 0.3 * len(places)))
-    axes = figure.add_subplot(xlabel="predicted", ylabel="true")
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
-    axes.grid(False)
-    if len(places) <= _CLASSES_COUNTED:
-        labels = list(map(_short, places))
-        axes.set_xticks(range(len(places)), labels, rotation=90 * (max(map(len, labels)) > 4))
-        axes.set_yticks(range(len(places)), labels)
-        for (row, column), count in np.ndenumerate(counts):
-            axes.text(
-                column,
-                row,
-                str(count),
-                ha="center",
-                va="center",
-                color="white" if shares[row, column] > 0.5 else "black",
-            )
-    return Plate(
-        "confusion",
-        figure,
-        "The best model's confusion matrix on the test rows, shaded by the share of each true class.",
-    )
-
-
-def _answers(findings: Findings) -> Plate:
-    answers = findings.best_answers.select(pl.col("label", "prediction").cast(pl.Float64))
-    drawn = answers.sample(min(len(answers), _ANSWERS_DRAWN), seed=0)
-    figure = new_figure(dataset_title(findings), 4)
-    axes = figure.add_subplot(xlabel="true", ylabel="predicted")
-    axes.plot(drawn["label"], drawn["prediction"], ".", color=COLOURS[0], alpha=0.6)
-    axes.axline((drawn["label"][0],) * 2, slope=1, color="grey", linestyle="--")
-    return Plate(
-        "predictions", figure, f"The best model's answers on {len(drawn):,} of the {len(answers):,} test rows."
-    )

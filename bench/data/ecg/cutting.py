@@ -1,13 +1,14 @@
 """Resamples, filters and cuts one record into rows."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache
 
 import numpy as np
 from scipy import signal
 
-from nas1d.bench.data.arrays import MOST_VALUES, Floats, Indices, Texts
+from nas1d.bench.data.arrays import MOST_VALUES, Floats, Indices, Mask, Texts
 from nas1d.bench.data.ecg.peaks import LEAST_RATE, find_peaks
 from nas1d.bench.data.ecg.quality import bad_samples
 from nas1d.bench.data.ecg.recipe import Recipe
@@ -25,6 +26,13 @@ class DroppedError(Exception):
 class Cut:
     x: Floats  # every row, good or not
     faults: Texts  # for each row; empty where there is none
+    starts: Indices  # each row's first sample, at the recipe's rate
+
+
+def sound_rows(cut: Cut) -> Mask:
+    if not (good := np.asarray(cut.faults == "")).any():
+        raise DroppedError(Counter(cut.faults.tolist() or ["no beat found"]).most_common(1)[0][0])
+    return good
 
 
 def chosen_leads(record: Record, recipe: Recipe) -> list[Lead]:
@@ -44,6 +52,9 @@ def cut_record(leads: list[Lead], recipe: Recipe, beats: Indices | None = None) 
     if length * len(leads) > MOST_VALUES:
         raise DroppedError(f"over the limit of {MOST_VALUES:,} values")
     row_length = recipe.row_length or length
+    if recipe.shorter and length < row_length:
+        whole_record = cut_record(leads, replace(recipe, window=None, shorter=False))
+        return replace(whole_record, x=np.pad(whole_record.x, ((0, 0), (0, row_length - length), (0, 0)), mode="edge"))
     if length < max(2, row_length):
         raise DroppedError("shorter than a row")
     bad = list(map(bad_samples, leads))
@@ -71,7 +82,7 @@ def cut_record(leads: list[Lead], recipe: Recipe, beats: Indices | None = None) 
         for fault, mask in bad[channel].items():
             counts = np.r_[0, np.cumsum(mask)]
             faults[(counts[end] - counts[first] > recipe.most_bad * (end - first)) & (faults == "")] = fault
-    return Cut(x, faults.astype(str))
+    return Cut(x, faults.astype(str), starts)
 
 
 def _without_gaps(samples: Floats) -> Floats:

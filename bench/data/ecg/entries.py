@@ -8,15 +8,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from nas1d.bench.data import names
+from nas1d.bench.data.codes import pairs_codes
 from nas1d.bench.data.ecg.facts import MEASURES, Facts
-from nas1d.bench.data.ecg.recipe import Selection
-from nas1d.bench.data.ecg.records import SUFFIXES
+from nas1d.bench.data.ecg.recipe import RECORD_SUFFIXES, SIGNAL_SUFFIXES, Selection
 from nas1d.bench.data.readers.columns import only_named, split_column
 from nas1d.bench.data.readers.files import read_sheet
 from nas1d.bench.data.readers.sheet import Header, Sheet, Wanted
 from nas1d.strategies.errors import InputError, naming
-
-_SIGNAL_SUFFIXES = (".dat", ".mat")  # a WFDB record's other files
 
 
 @dataclass(frozen=True)
@@ -47,11 +45,11 @@ class Cohort:
 
 def find_entries(source: Path) -> list[Entry]:
     if source.is_file():
-        paths = [source.with_suffix(".hea") if source.suffix.lower() in _SIGNAL_SUFFIXES else source]
+        paths = [source.with_suffix(".hea") if source.suffix.lower() in SIGNAL_SUFFIXES else source]
     else:
         hidden = re.compile(r"(^|/)(\.|__MACOSX/)")
         paths = sorted(path for path in source.rglob("*") if not hidden.search(path.relative_to(source).as_posix()))
-    paths = [path for path in paths if path.suffix.lower() in SUFFIXES and not path.is_dir()]
+    paths = [path for path in paths if path.suffix.lower() in RECORD_SUFFIXES and not path.is_dir()]
     if not paths:
         raise InputError(f"{source}: no record there; prepare reads WFDB (.hea), EDF (.edf) and ECG XML (.xml) files")
     # The shortest form that tells every record from every other.
@@ -74,8 +72,7 @@ def join_table(
         usual = [names.RECORD, names.ID, *([names.SUBJECT, names.LABEL] if record else [])]
         pattern = "|".join([*usual, *(re.escape(names.bare(name)) for name in named)])
         sheet = read_sheet(table, Wanted(sheet=sheet_name, header=pattern))
-        ignored = {sheet.header.find(name) for name in ignore}
-        header = Header(sheet.header.names, [column for column in sheet.header.columns if column not in ignored])
+        header = sheet.header.without(ignore)
         keys = header.find(record) if record else only_named(header, names.RECORD, "--record")
         keys = header.find("id") if keys is None else keys
         selection = _with_usual_columns(selection, sheet, header)
@@ -113,7 +110,9 @@ def join_table(
 
 def _cells(sheet: Sheet, column: int) -> list[str]:
     cells = sheet.texts(column)
-    return [re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", cell) for cell in cells] if sheet.decimal_comma else cells
+    if not sheet.decimal_comma or pairs_codes(cells):
+        return cells
+    return [re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", cell) for cell in cells]
 
 
 def _with_usual_columns(selection: Selection, sheet: Sheet, header: Header) -> Selection:
@@ -155,7 +154,7 @@ class _Index:
         exact, near = defaultdict[int, list[int]](list), defaultdict[int, list[int]](list)
         for row, key in enumerate(keys):
             *folders, name = re.split(r"[/\\]", key)
-            stem = Path(name).stem if Path(name).suffix.lower() in (*SUFFIXES, *_SIGNAL_SUFFIXES) else name
+            stem = Path(name).stem if Path(name).suffix.lower() in (*RECORD_SUFFIXES, *SIGNAL_SUFFIXES) else name
             fits = {}
             for at in self._by_name.get(names.loose(stem), []):
                 path = self._entries[at].path.absolute()

@@ -3,8 +3,8 @@
 import hashlib
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from importlib.metadata import version
 from typing import Any
@@ -13,15 +13,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nas1d.bench.data.arrays import Floats, require_within_limit
-from nas1d.bench.data.ecg.cutting import DroppedError, chosen_leads, cut_record
+from nas1d.bench.data.codes import against_the_rest, codes_held, refuse_lists
+from nas1d.bench.data.ecg.cutting import DroppedError, chosen_leads, cut_record, sound_rows
 from nas1d.bench.data.ecg.entries import Cohort, Drop, Entry
 from nas1d.bench.data.ecg.facts import Profile
 from nas1d.bench.data.ecg.recipe import Recipe, Selection
 from nas1d.bench.data.ecg.records import UnreadableError, read_beats, read_record
 from nas1d.bench.data.ecg.survey import settle_recipe
 from nas1d.bench.data.gaps import stack_padded
-from nas1d.bench.data.names import loose
+from nas1d.bench.data.names import MISSING_KEY, bare, loose
 from nas1d.bench.data.progress import with_progress
+from nas1d.bench.data.readers.npz import subgroup_array
 from nas1d.bench.data.readers.sheet import typed_labels
 from nas1d.strategies.errors import InputError, naming
 
@@ -39,6 +41,7 @@ class Yield:
     subject: str = ""
     part: str = "train"
     digest: bytes = b""
+    subgroups: tuple[str, ...] = ()
 
 
 Mapper = Callable[[Callable[[Entry], Yield], list[Entry]], Iterable[Yield]]
@@ -54,6 +57,9 @@ class Prepared:
 
 def prepare(cohort: Cohort, recipe: Recipe, mapper: Mapper = map) -> Prepared:
     recipe, selection = settle_recipe(cohort, recipe), cohort.selection
+    # Before the work, where a table has the labels.
+    if not (selection.positive or selection.raw_labels) and (tabled := _tabled_labels(cohort)):
+        refuse_lists(typed_labels(tabled)[0])
     drops, copies, rows, longest = list(cohort.drops), defaultdict[bytes, list[Yield]](list), 0, 0
     work = mapper(partial(_prepare_record, recipe, selection), cohort.entries)
     for one in with_progress(work, len(cohort.entries), "Preparing", "records"):
@@ -68,8 +74,13 @@ def prepare(cohort: Cohort, recipe: Recipe, mapper: Mapper = map) -> Prepared:
             copies[one.digest].append(one)
     kept = _without_duplicates(copies.values(), drops)
     notes = list(cohort.notes)
-    arrays = _arrays(kept, recipe, cohort, notes) if kept else {}
+    arrays = _arrays(kept, recipe, cohort, drops, notes) if kept else {}
     return Prepared(arrays, recipe, drops, notes)
+
+
+def _tabled_labels(cohort: Cohort) -> list[str]:
+    name = bare(cohort.selection.label or "")
+    return [cell for entry in cohort.entries if (cell := entry.facts.get(name, "")).lower() not in MISSING_KEY]
 
 
 def _prepare_record(recipe: Recipe, selection: Selection, entry: Entry) -> Yield:
@@ -83,9 +94,7 @@ def _prepare_record(recipe: Recipe, selection: Selection, entry: Entry) -> Yield
         leads = chosen_leads(record, recipe)
         beats, classes = read_beats(entry.path, recipe.annotator) if recipe.annotator else (None, None)
         cut = cut_record(leads, recipe, beats)
-        good = cut.faults == ""
-        if not good.any():
-            raise DroppedError(Counter(cut.faults.tolist() or ["no beat found"]).most_common(1)[0][0])
+        good = sound_rows(cut)
     except UnreadableError as error:
         return Yield(entry.key, [Drop(entry.key, label, "unreadable", detail=str(error))])
     except DroppedError as error:
@@ -103,6 +112,7 @@ def _prepare_record(recipe: Recipe, selection: Selection, entry: Entry) -> Yield
         profile.subject if selection.group or not selection.one_record_per_subject else entry.key,
         profile.part,
         digest.digest(),
+        tuple(profile[name] for name in selection.by),
     )
 
 
@@ -118,17 +128,33 @@ def _without_duplicates(sets: Iterable[list[Yield]], drops: list[Drop]) -> list[
     return kept
 
 
-def _arrays(kept: list[Yield], recipe: Recipe, cohort: Cohort, notes: list[str]) -> dict[str, NDArray[Any]]:
+def _by_class(drops: list[Drop], positive: Sequence[str], classes: tuple[str, str]) -> list[Drop]:
+    return [
+        replace(drop, label=classes[bool(codes_held(drop.label, positive))]) if drop.label else drop for drop in drops
+    ]
+
+
+def _arrays(
+    kept: list[Yield], recipe: Recipe, cohort: Cohort, drops: list[Drop], notes: list[str]
+) -> dict[str, NDArray[Any]]:
     selection, counts = cohort.selection, [len(one.labels) for one in kept]
     arrays: dict[str, NDArray[Any]] = {
         "groups": np.repeat([one.subject or one.key for one in kept], counts),
         "records": np.repeat([one.key for one in kept], counts),
     }
     if selection.label or recipe.annotator:
-        arrays["y"], stray = typed_labels([label for one in kept for label in one.labels])
+        labels = np.array([label for one in kept for label in one.labels])
+        if selection.positive:
+            labels, classes = against_the_rest(labels, selection.positive)
+            drops[:] = _by_class(drops, selection.positive, classes)
+        arrays["y"], stray = typed_labels(labels.tolist())
+        if not selection.raw_labels:
+            refuse_lists(arrays["y"])
         if stray is not None:
             record, label = arrays["records"][stray], arrays["y"][stray]
             raise InputError(f"record {record} has the label {str(label)!r}, where the others have numbers; mend it")
+    for at, name in enumerate(selection.by):
+        arrays[subgroup_array(name)] = np.repeat([one.subgroups[at] for one in kept], counts)
     if selection.test_where or selection.split:
         parts = np.repeat([one.part for one in kept], counts)
         if "train" in parts and "test" in parts:
@@ -142,6 +168,8 @@ def _arrays(kept: list[Yield], recipe: Recipe, cohort: Cohort, notes: list[str])
         "prepared_by": f"nas1d-bench {version('nas1d-bench')}",
         **asdict(recipe),
         "label": selection.label,
+        "positive": selection.positive,
+        "excluded": Counter(drop.reason for drop in drops if drop.rows is None),
         "keep": [one.impersonal for one in selection.keep],
         "exclude": [one.impersonal for one in selection.exclude],
         "test_where": None if cohort.standard_split or not selection.test_where else selection.test_where.impersonal,

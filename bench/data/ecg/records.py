@@ -13,7 +13,6 @@ from ecgdatakit import FileParser
 from nas1d.bench.data.arrays import MOST_VALUES, Floats, Indices, Texts
 from nas1d.bench.data.names import bare
 
-SUFFIXES = (".hea", ".edf", ".xml")
 MILLIVOLTS = "mV"
 FIELDS = ("subject", "birth_date", "date", "age", "sex", "height", "weight", "report", "severity")
 

@@ -18,6 +18,8 @@ _VALUES = 10**7  # long records are few enough at this many
 def settle_recipe(cohort: Cohort, recipe: Recipe) -> Recipe:
     records = _some_records(cohort)
     _check_columns(cohort, records)
+    if recipe.units:  # a model's, which is settled
+        return recipe
     leads = {key: lead for record in records for key, lead in record.leads.items()}
     commonest = Counter(frozenset(record.leads) for record in records).most_common(1)[0][0]
     typical = next(record for record in records if record.leads.keys() == commonest)

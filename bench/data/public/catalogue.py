@@ -33,10 +33,12 @@ def prepared_rows(name: str, reading: Reading) -> Rows:
     from nas1d.bench.data.ecg.preparation import prepare
 
     module = record_set(name)
-    selection = Selection(reading.label, reading.group, test_where=reading.test_where)
+    selection = Selection(
+        reading.label, reading.group, test_where=reading.test_where, positive=reading.positive or (), by=reading.by
+    )
     prepared = prepare(module.cohort(reading.local_copy, selection), module.RECIPE)
     if not prepared.arrays:
         raise InputError(f"{name}: no record could be used; `prepare {name}` says why")
     dropped = sum(drop.rows is None for drop in prepared.drops)
     notes = (*prepared.notes, f"Records left out: {dropped:,}; `prepare {name}` says why.")
-    return array_rows(prepared.arrays, Reading(), notes)
+    return array_rows(prepared.arrays, Reading(by=reading.by), notes)

@@ -23,10 +23,7 @@ _HOW_TO_LABEL = "name it with --label: a name, a number from 1, first or last"
 
 
 def sheet_rows(sheet: Sheet, reading: Reading) -> Rows:
-    ignored = {column for name in reading.ignore for column in sheet.header.matching(name) or [sheet.header.find(name)]}
-    header = Header(sheet.header.names, [column for column in sheet.header.columns if column not in ignored])
-    if not header.columns:
-        raise InputError("--ignore leaves no column")
+    header = sheet.header.without(reading.ignore)
     _refuse_totals(sheet)
     where = header.find(reading.test_where.column) if reading.test_where else None
     if reading.model_length:
@@ -39,13 +36,14 @@ def sheet_rows(sheet: Sheet, reading: Reading) -> Rows:
         group = _subject_column(sheet, header, label)
     record = next((column for column in header.named(names.RECORD) if column != label), None)
     split = None if reading.test_where else split_column(sheet, header)
-    keys = {label, group, record, split, where, *header.named(_NEVER_SAMPLES)}
+    by = {name: header.find(name) for name in reading.by}
+    keys = {label, group, record, split, where, *by.values(), *header.named(_NEVER_SAMPLES)}
     label, channels = _label_and_channels(sheet, header, [c for c in header.columns if c not in keys], label)
     if label == group:
         raise InputError(f"column {header.title(label)} cannot be both the label and the subject")
     x = _signals(sheet, channels)
     roles = {"Label": label, "subject": group, "record": record, "split": split}
-    used = {where, *roles.values(), *(column for run in channels.values() for column in run)}
+    used = {where, *by.values(), *roles.values(), *(column for run in channels.values() for column in run)}
     notes = ["; ".join(f"{role}: column {header.title(at)}" for role, at in roles.items() if at is not None) + "."]
     if unused := [header.title(column) for column in header.columns if column not in used]:
         notes.append(f"Not used: {'column' if len(unused) == 1 else 'columns'} {names.listed(unused)}.")
@@ -62,6 +60,7 @@ def sheet_rows(sheet: Sheet, reading: Reading) -> Rows:
         channels=tuple(channels) if len(channels) > 1 else (),
         label_column=header.name(label) or {header.columns[0]: "first", header.columns[-1]: "last"}.get(label),
         notes=(*sheet.notes, *notes),
+        subgroups={name: np.array(sheet.texts(column)) for name, column in by.items()},
     )
 
 
@@ -76,9 +75,13 @@ def _unlabelled_rows(sheet: Sheet, header: Header, reading: Reading) -> Rows:
         odd = odd_edges(sheet, run)
         channels = {"": [column for column in run if column not in odd]}
     records = [sheet.keys(column, "record") for column in header.named(names.RECORD)]
+    group = None
+    if reading.unit == "subject":
+        group = header.find(reading.group) if reading.group else _subject_column(sheet, header, None)
     return Rows(
         _signals(sheet, channels),
         None,
+        groups=None if group is None else sheet.keys(group, "subject"),
         records=next(iter(records), None),
         channels=tuple(channels) if len(channels) > 1 else (),
     )

@@ -31,7 +31,7 @@ def read_file(path: Path, reading: Reading) -> Rows:
             raise InputError(f"only {', '.join(SUFFIXES)} files hold rows; raw ECG records go through prepare first")
         if suffix not in _SHEETS:
             return (read_ts if suffix == ".ts" else read_npz)(path, reading)
-        named = (reading.label, reading.group, reading.test_where and reading.test_where.column)
+        named = (reading.label, reading.group, reading.test_where and reading.test_where.column, *reading.by)
         return sheet_rows(read_sheet(path, Wanted(tuple(name for name in named if name), reading.sheet)), reading)
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from nas1d.bench.data import names
 from nas1d.bench.data.arrays import require_within_limit
+from nas1d.bench.data.ecg.recipe import Preparation, Recipe
 from nas1d.bench.data.reading import Reading, Rows, rows_where
 from nas1d.bench.data.targets import TASKS
 from nas1d.strategies.errors import InputError, naming
@@ -42,6 +43,15 @@ def read_npz(path: Path, reading: Reading) -> Rows:
 def array_rows(arrays: dict[str, NDArray[Any]], reading: Reading, notes: tuple[str, ...] = ()) -> Rows:
     """Rows from arrays under our names for them; `where` is the one that --test-where looks at."""
     recipe = _recipe(arrays)
+    try:
+        preparation = Preparation(
+            Recipe.stored(recipe),
+            recipe.get("label"),
+            tuple(map(str, recipe.get("positive") or ())),
+            {str(reason): int(count) for reason, count in recipe.get("excluded", {}).items()},
+        )
+    except (TypeError, ValueError, AttributeError) as error:
+        raise InputError("its recipe is damaged; prepare it again") from error
     return Rows(
         arrays["x"],
         arrays.get("y"),
@@ -54,7 +64,13 @@ def array_rows(arrays: dict[str, NDArray[Any]], reading: Reading, notes: tuple[s
         channels=tuple(map(str, recipe.get("leads") or ())),
         known_overlap=tuple(map(str, recipe.get("known_overlap") or ())),
         notes=notes,
+        preparation=preparation,
+        subgroups={name: arrays[subgroup_array(name)] for name in reading.by},
     )
+
+
+def subgroup_array(column: str) -> str:
+    return f"by_{names.bare(column)}"
 
 
 def _recipe(arrays: dict[str, NDArray[Any]]) -> dict[str, Any]:
@@ -88,8 +104,14 @@ def _members(titles: list[str], reading: Reading) -> dict[str, str]:
             raise InputError(f"both {found[0]!r} and {found[1]!r} could be {name}; keep one")
         if found and found[0] not in reading.ignore:
             members[name] = found[0]
+    for column in reading.by:
+        if not (found := matching(f"(by)?{re.escape(names.bare(column))}")):
+            remedy = f"; prepare it again with --by {column}" * ("recipe" in members)
+            raise InputError(f"it has no array {column!r}; {held}{remedy}")
+        members[subgroup_array(column)] = found[0]
     if reading.model_length and "x" in members:
-        return {name: title for name, title in members.items() if name in ("x", "records", "recipe")}
+        needed = ("x", "records", "recipe", *["groups"] * (reading.unit == "subject"))
+        return {name: title for name, title in members.items() if name in needed}
     if "y" not in members and "recipe" in members:
         raise InputError("it has no labels; prepare it again with --label or --bmi")
     if not {"x", "y"} <= members.keys():

@@ -1,6 +1,7 @@
 """A data set as two files: one to train on, one to test on."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nas1d.bench.data.dataset import as_signals
+from nas1d.bench.data.dataset import as_signals, channel_order
 from nas1d.bench.data.gaps import stack_padded
-from nas1d.bench.data.names import bare, listed
+from nas1d.bench.data.names import listed
 from nas1d.bench.data.readers.files import SUFFIXES, read_file
 from nas1d.bench.data.reading import Reading, Rows
 from nas1d.bench.data.targets import checked_column
@@ -24,6 +25,10 @@ def test_file_beside(train: Path) -> Path | None:
         return None
     name = f"{train.name[: match.start(1)]}test{train.name[match.end(1) :]}".lower()
     return next((path for path in sorted(train.parent.iterdir()) if path.name.lower() == name), None)
+
+
+def has_pair(folder: Path) -> bool:
+    return any(path.suffix.lower() in SUFFIXES and test_file_beside(path) for path in folder.iterdir())
 
 
 def find_pair(folder: Path, title: str | None = None) -> tuple[str, Path, Path]:
@@ -51,11 +56,15 @@ def read_pair(train_file: Path, test_file: Path, reading: Reading) -> Rows:
     test = read_file(test_file, replace(reading, label=reading.label or train.label_column))
     with naming(f"{train_file} and {test_file}"):
         signals = [as_signals(train.x), as_signals(test.x)]
-        ours, theirs = ([bare(name) for name in rows.channels] for rows in (train, test))
-        if signals[0].shape[2] != signals[1].shape[2] or (ours and theirs and sorted(ours) != sorted(theirs)):
+        if (
+            signals[0].shape[2] != signals[1].shape[2]
+            or (order := channel_order(test.channels, train.channels)) is None
+        ):
             raise InputError("their channels differ; give both the same ones")
-        if ours and theirs and ours != theirs:
-            signals[1] = signals[1][:, :, [theirs.index(name) for name in ours]]
+        signals[1] = signals[1][:, :, order]
+        ours, theirs = train.preparation, test.preparation
+        for name, first, second in ours.recipe.differences(theirs.recipe) if ours.recipe and theirs.recipe else ():
+            raise InputError(f"they were prepared differently ({name}: {first}, and {second}); prepare both alike")
         sizes = list(map(len, signals))
         # Two files of equal-length rows that differ by a column or so were read out of step.
         if signals[0].shape[1] != signals[1].shape[1] and not any(np.isnan(x[:, -1]).any() for x in signals):
@@ -73,6 +82,8 @@ def read_pair(train_file: Path, test_file: Path, reading: Reading) -> Rows:
             **joined,
             x=stack_padded(signals),
             split=np.concatenate([parts, np.full(sizes[1], "test")]),
+            preparation=replace(ours, excluded=Counter(ours.excluded) + Counter(theirs.excluded)),
+            subgroups={name: np.concatenate([own, test.subgroups[name]]) for name, own in train.subgroups.items()},
             notes=tuple(dict.fromkeys(train.notes + test.notes)),
         )
 

@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nas1d.bench.data.arrays import Floats, Indices, Texts
+from nas1d.bench.data.codes import listing_cell, pairs_codes
 from nas1d.bench.data.names import MISSING_KEY, MISSING_SAMPLE, bare, is_named, listed, plain
 from nas1d.bench.data.targets import FEW_LABELS
 from nas1d.strategies.errors import InputError
@@ -56,6 +57,12 @@ class Header:
             return [self.columns[0 if wanted == "first" else -1]]
         return [column for column in self.columns if wanted == str(column + 1)]
 
+    def without(self, ignored: Sequence[str]) -> "Header":
+        gone = {column for name in ignored for column in self.matching(name) or [self.find(name)]}
+        if not (columns := [column for column in self.columns if column not in gone]):
+            raise InputError("--ignore leaves no column")
+        return Header(self.names, columns)
+
     def find(self, text: str) -> int:
         found = self.matching(text)
         if len(found) > 1:
@@ -84,6 +91,8 @@ class Sheet:
 
     def texts(self, column: int) -> list[str]:
         series = self.frame[str(column)]
+        if series.dtype == pl.List(pl.String):
+            series = "[" + series.list.join(", ") + "]"
         if series.dtype.is_nested() or series.dtype == pl.Binary:
             raise InputError(f"column {self.header.title(column)} must hold text or numbers, not {series.dtype}")
         cells = series.cast(pl.String).fill_null("")
@@ -98,7 +107,7 @@ class Sheet:
 
     def labels(self, column: int) -> NDArray[Any]:
         cells = self.keys(column, "label")
-        labels, stray = typed_labels(cells.tolist(), self.decimal_comma)
+        labels, stray = typed_labels(cells.tolist(), self.decimal_comma and not pairs_codes(cells.tolist()))
         if stray is not None:
             problem = f"the label {str(cells[stray])!r} is not a finite number, as the others are; mend it"
             raise self.fault(stray, column, problem)
@@ -156,6 +165,8 @@ def typed_labels(cells: list[str], decimal_comma: bool = False) -> tuple[NDArray
     finite = np.isfinite(values)
     if finite.all():
         return values, None
+    if listing_cell({cell for cell, is_number in zip(cells, finite, strict=True) if not is_number or cell.isdigit()}):
+        return np.array(cells), None
     measured = len(np.unique(values[finite])) > FEW_LABELS or (values[finite] % 1).any()
     is_stray = np.isinf(values).any() or (measured and finite.mean() > 0.5)
     return np.array(cells), int(finite.argmin()) if is_stray else None

@@ -16,8 +16,8 @@ from nas1d.strategies.errors import InputError
 
 
 def read_ts(path: Path, reading: Reading) -> Rows:
-    if reading.group or reading.test_where:
-        raise InputError("a .ts file has no columns for --group or --test-where")
+    if reading.group or reading.test_where or reading.by:
+        raise InputError("a .ts file has no columns for --group, --test-where or --by")
     tags, numbers, lines = _sections(read_text(path))
 
     def says(tag: str) -> bool:

@@ -1,0 +1,79 @@
+"""A frozen model on other data: its figures over all, by subgroup, and without the subjects that it has seen."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from nas1d.bench.analysis.appraisal import CLINICAL, Appraisal, clusters_of
+from nas1d.bench.data.arrays import Mask, Texts
+from nas1d.bench.data.names import MISSING_KEY, loose, plain
+from nas1d.bench.data.readers.sheet import parse_numbers
+from nas1d.bench.data.targets import FEW_LABELS, one_spelling
+from nas1d.bench.data.units import Units
+from nas1d.strategies.errors import InputError
+
+SEEN = "seen in training"
+_MOST_SUBGROUPS = 100
+_UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    appraisal: Appraisal
+    model: Mapping[str, Any]  # its model.json
+    subgroups: Mapping[str, Texts]  # each unit's
+    seen: Mask | None  # None if the model keeps no list
+
+    @property
+    def seen_keys(self) -> list[str]:
+        keys = clusters_of(self.appraisal.answers).cast(pl.String)
+        return [] if self.seen is None else keys.filter(self.seen).unique(maintain_order=True).to_list()
+
+    @cached_property
+    def by_subgroup(self) -> pl.DataFrame | None:
+        return pl.concat(frames) if (frames := list(self._subgroup_figures())) else None
+
+    def _subgroup_figures(self) -> Iterator[pl.DataFrame]:
+        whole, columns = self.appraisal, dict(self.subgroups)
+        if self.seen is not None and self.seen.any() and not self.seen.all():
+            columns[SEEN] = np.where(self.seen, "yes", "no")
+        clinical = {0: (), 2: CLINICAL}.get(len(whole.classes), ("auroc",))
+        for column, values in columns.items():
+            for value in sorted(set(values.tolist()), key=_natural_order):
+                part = whole.where(values == value)
+                names = {"by": column, "subgroup": value, "unit": whole.unit, "n": len(part.answers)}
+                figures = part.figures(list(dict.fromkeys([whole.metric, *clinical])))
+                yield figures.select(*(pl.lit(cell).alias(name) for name, cell in names.items()), pl.all())
+
+
+def subgroups_of(column: str, cells: NDArray[Any], units: Units) -> Texts:
+    """Each unit's subgroup. A column of many numbers, such as age, is cut at its quartiles."""
+    if cells.size != len(units.of_row):
+        raise InputError(f"--by {column}: it must have one value for each row")
+    distinct, inverse = np.unique(cells.ravel().astype(str), return_inverse=True)
+    texts = [_UNKNOWN if plain(cell).lower() in MISSING_KEY else plain(cell) for cell in distinct.tolist()]
+    values = one_spelling(np.array(texts)[inverse], loose)
+    numbers = parse_numbers(pl.Series(values).str.replace(",", "."), dtype=pl.Float64)[0].to_numpy()
+    if (known := np.isfinite(numbers))[values != _UNKNOWN].all() and len(np.unique(numbers[known])) > FEW_LABELS:
+        quarters = np.searchsorted(np.nanquantile(numbers[units.firsts], [0.25, 0.5, 0.75]), numbers)
+        values = values.astype(object)
+        for quarter in np.unique(quarters[known]):
+            inside = known & (quarters == quarter)
+            values[inside] = f"{numbers[inside].min():g} to {numbers[inside].max():g}"
+    mixed = np.bincount(units.of_row, units.disagree(values)) > 0
+    found = np.where(mixed, "mixed", values[units.firsts].astype(str))
+    if (count := len(np.unique(found))) > _MOST_SUBGROUPS:
+        raise InputError(f"--by {column}: it has {count:,} different values, and the limit is {_MOST_SUBGROUPS}")
+    return found
+
+
+def _natural_order(value: str) -> tuple[float, str]:
+    try:
+        return float(value.partition(" to ")[0]), value
+    except ValueError:
+        return np.inf, value

@@ -1,0 +1,71 @@
+"""What counts once in a score: a row, a record or a subject."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.special import softmax
+
+from nas1d.bench.data.arrays import Floats, Indices, Mask, Targets, Texts
+from nas1d.strategies.errors import InputError
+
+_LEAST_PROBABILITY = 1e-37
+
+
+@dataclass(frozen=True)
+class Units:
+    """In the order of their first rows."""
+
+    firsts: Indices
+    of_row: Indices
+
+    @classmethod
+    def of(cls, keys: NDArray[Any]) -> "Units":
+        _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        return cls(np.sort(firsts), np.argsort(np.argsort(firsts))[inverse])
+
+    @property
+    def sizes(self) -> Indices:
+        return np.bincount(self.of_row)
+
+    def mean(self, values: NDArray[Any]) -> NDArray[np.float64]:
+        shares = 1 / self.sizes[self.of_row]
+        return np.asarray(coo_array((shares, (self.of_row, np.arange(len(shares))))).tocsr() @ values)
+
+    def pool(self, outputs: Floats) -> Floats:
+        """The mean of values, or of log-probabilities, which a calibration passes through unchanged."""
+        if len(self.firsts) == len(outputs):
+            return outputs
+        if outputs.shape[1] == 1:
+            return self.mean(outputs).astype(outputs.dtype)
+        return np.asarray(softmax(self.mean(np.log(np.maximum(outputs, _LEAST_PROBABILITY))), axis=1), outputs.dtype)
+
+    def disagree(self, column: NDArray[Any]) -> Mask:
+        """The rows whose value is not that of their unit's first."""
+        return np.asarray(column != column[self.firsts][self.of_row])
+
+
+def unit_keys(unit: str, rows: int, records: Texts | None, groups: Texts | None) -> NDArray[Any]:
+    keys = {"row": np.arange(rows), "record": records, "subject": groups}[unit]
+    if keys is None:
+        remedy = "name its column with --group" if unit == "subject" else "give a column or array named record"
+        raise InputError(f"--unit {unit} needs to know each row's {unit}; {remedy}")
+    return keys
+
+
+def settle_unit(asked: str | None, y: Targets, records: Texts | None, groups: Texts | None) -> str:
+    """Unless another is asked for, the record where each has one label."""
+    unit = asked or ("row" if records is None else "record")
+    keys = unit_keys(unit, len(y), records, groups)
+    units = Units.of(keys)
+    for name, column in (("label", y), ("subject", groups)):
+        if column is not None and (mixed := units.disagree(column)).any():
+            if not asked:
+                return "row"
+            raise InputError(
+                f"{unit} {str(keys[mixed.argmax()])!r} has more than one {name}, so its rows cannot be scored as one; "
+                "give a smaller --unit"
+            )
+    return unit

@@ -1,0 +1,165 @@
+"""The `evaluate` command: a frozen model on other labelled data."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from nas1d.bench.analysis.appraisal import Appraisal
+from nas1d.bench.analysis.evaluation import Evaluation, subgroups_of
+from nas1d.bench.data import synthetic
+from nas1d.bench.data.arrays import Targets
+from nas1d.bench.data.codes import holding, refuse_lists
+from nas1d.bench.data.ecg.recipe import Recipe, Selection
+from nas1d.bench.data.loading import holds_records, name_for, read_source
+from nas1d.bench.data.names import listed, plain
+from nas1d.bench.data.readers.npz import array_rows
+from nas1d.bench.data.reading import Reading, Rows
+from nas1d.bench.data.targets import class_key, plain_labels, quantities
+from nas1d.bench.training.saved import Model
+from nas1d.bench.training.scoring import Intake, recipe_for_records, take_in
+from nas1d.bench.training.seen import seen_rows
+from nas1d.harness.quiet import quiet_libraries
+from nas1d.strategies.errors import InputError, naming
+from nas1d.tui.evaluation import describe_evaluation
+from nas1d.tui.text import csv_text, say
+
+
+def evaluate(
+    folder: Path,
+    source: str,
+    reading: Reading,
+    selection: Selection,
+    table: Path | None,
+    record: str | None,
+    out: Path | None,
+) -> str:
+    """Returns what to print."""
+    model, applied = Model(folder), None
+    if out:
+        from nas1d.tui.report.folder import ReportFolder
+
+        page = ReportFolder(out, "evaluation")
+    if holds_records(source):
+        with naming(source):
+            applied = recipe_for_records(model)
+        title, rows = (
+            Path(source).resolve().stem,
+            _from_records(model, source, applied, reading, selection, table, record),
+        )
+    elif (
+        table
+        or record
+        or selection != Selection(selection.label, selection.group, positive=selection.positive, by=selection.by)
+    ):
+        raise InputError(f"{source} is rows already; --labels, and the flags that choose records, go with raw records")
+    else:
+        title, rows = read_source(source, reading)
+    with naming(source):
+        evaluation = _evaluate(model, name_for(title), source == synthetic.NAME, rows, reading, applied)
+    if not out:
+        return f"{describe_evaluation(evaluation)}\n\nAdd --out DIR for the page, with its plots, and each prediction."
+    from nas1d.tui.report.evaluation_page import write_evaluation
+
+    page.create()
+    write_evaluation(evaluation, page)
+    (out / "predictions.csv").write_text(csv_text(_predictions(evaluation)), "utf-8")
+    return f"{describe_evaluation(evaluation)}\n\nThe report is {out / 'index.html'}"
+
+
+def _from_records(
+    model: Model,
+    source: str,
+    recipe: Recipe,
+    reading: Reading,
+    selection: Selection,
+    table: Path | None,
+    record: str | None,
+) -> Rows:
+    from nas1d.harness.prepare import folder_cohort, prepare_cohort
+    from nas1d.tui.preparation import describe_drops
+
+    selection = replace(selection, label=selection.label or model.description["label"], positive=(), raw_labels=True)
+    prepared = prepare_cohort(folder_cohort(Path(source).expanduser(), selection, reading, table, record), recipe)
+    if "y" not in prepared.arrays:
+        raise InputError(f"{source}: nothing gives the records' labels; give --label, or a --labels table")
+    if prepared.drops:
+        say(describe_drops(prepared.drops) + "\n")
+    return array_rows(prepared.arrays, Reading(by=reading.by))
+
+
+def _evaluate(
+    model: Model, name: str, is_synthetic: bool, rows: Rows, reading: Reading, applied: Recipe | None
+) -> Evaluation:
+    given = take_in(model, rows, reading.unit, applied)
+    units, sound = given.units, given.sound
+    labels = _labels(model, rows, len(given.x), reading.positive)
+    if units.disagree(labels).any():
+        raise InputError(f"some of its {given.unit}s have more than one label; give a smaller --unit")
+    subgroups = {column: subgroups_of(column, cells, units)[sound] for column, cells in rows.subgroups.items()}
+    seen = seen_rows(model.folder, given.x, given.records if given.groups is None else given.groups)
+    with quiet_libraries():
+        outputs = units.pool(model.outputs(given.x))[sound]
+    answers = _keys(given).with_columns(
+        label=pl.Series(labels[units.firsts[sound]]).cast(pl.String),
+        prediction=pl.Series(model.answers(outputs)).cast(pl.String),
+        probabilities=pl.Series(outputs).arr.to_list(),
+    )
+    excluded = Counter(rows.preparation.excluded)
+    if off := len(given.reasons) - len(sound):
+        excluded["on another scale" + f" ({given.unit}s)" * (given.unit != "record")] = off
+    about = {key: model.description[key] for key in ("classes", "positive", "metric")}
+    about |= {"name": name, "synthetic": is_synthetic, "unit": given.unit, "excluded": excluded}
+    return Evaluation(
+        Appraisal(about, answers, model.description["calibration"]),
+        model.description,
+        subgroups,
+        None if seen is None else (np.bincount(units.of_row, seen) > 0)[sound],
+    )
+
+
+def _keys(given: Intake) -> pl.DataFrame:
+    firsts, columns = given.units.firsts[given.sound], {"record": given.records, "group": given.groups}
+    if given.unit == "subject":
+        columns["record"] = None
+    return pl.DataFrame(
+        {"row": firsts, **{name: None if own is None else own[firsts] for name, own in columns.items()}}
+    )
+
+
+def _labels(model: Model, rows: Rows, count: int, positive: tuple[str, ...] | None) -> Targets:
+    """As the model spells its classes."""
+    assert rows.y is not None
+    labels = plain_labels(rows.y, count)
+    if not len(model.classes):
+        return quantities(labels)
+    distinct, inverse = np.unique(labels.astype(str), return_inverse=True)
+    spellings = {class_key(plain(name)): name for name in model.classes.tolist()}
+    named = [spellings.get(class_key(plain(label))) for label in distinct.tolist()]
+    if None not in named and not positive:
+        return np.array(named)[inverse]
+    if (codes := positive or rows.preparation.positive or model.description["positive_codes"]) and model.description[
+        "positive"
+    ]:
+        return np.asarray(model.classes[holding(labels.astype(str), codes).astype(int)])
+    if positive:
+        raise InputError(f"--positive needs a model with a positive class, and this one has {listed(model.classes)}")
+    if model.description["positive"]:
+        refuse_lists(labels)
+    unknown = (label for label, name in zip(distinct.tolist(), named, strict=True) if name is None)
+    remedy = ", or name the positive ones with --positive" * bool(model.description["positive"])
+    raise InputError(
+        f"it has the labels {listed(unknown)}, and the model knows {listed(model.classes)}; rename them{remedy}"
+    )
+
+
+def _predictions(evaluation: Evaluation) -> pl.DataFrame:
+    tested = evaluation.appraisal
+    keys = [name for name in ("row", "record", "group") if tested.answers[name].count()]
+    return tested.answers.select(*keys[tested.unit != "row" :], "label", "prediction").with_columns(
+        *(pl.Series(f"probability_{name}", tested.probabilities[:, at]) for at, name in enumerate(tested.classes)),
+        *(pl.Series(f"by_{column}", values) for column, values in evaluation.subgroups.items()),
+        seen=None if evaluation.seen is None else pl.Series(evaluation.seen),
+    )

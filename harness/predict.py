@@ -1,0 +1,158 @@
+"""The `predict` command."""
+
+import io
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from nas1d.bench.data.arrays import Floats, Texts
+from nas1d.bench.data.loading import holds_records, read_source
+from nas1d.bench.data.names import listed
+from nas1d.bench.data.progress import with_progress
+from nas1d.bench.data.reading import Reading
+from nas1d.bench.data.units import Units
+from nas1d.bench.results.files import written_whole
+from nas1d.bench.training.saved import Model, refuse_other_scale
+from nas1d.bench.training.scoring import recipe_for_records, take_in
+from nas1d.harness.quiet import quiet_libraries
+from nas1d.harness.workers import on_every_core
+from nas1d.strategies.errors import InputError, naming
+from nas1d.tui.text import counted, csv_text, say
+
+if TYPE_CHECKING:
+    from nas1d.bench.data.ecg.new_records import NewRecord
+
+_KEYS = ("row", "record", "subject", "start_s", "rows", "prediction", "reason")
+_VALUES_AT_ONCE = 2**23
+_DETAILS_SHOWN = 10
+
+
+def predict(folder: Path, source: str, reading: Reading, out: Path | None) -> None:
+    model = Model(folder)
+    if out:
+        _check_out(out)
+    if model.description["synthetic"]:
+        say("This model was trained on SYNTHETIC data.")
+    frame = (_of_records if holds_records(source) else _of_rows)(model, source, reading)
+    if "reason" in frame.columns:
+        for (reason,), own in frame.drop_nulls("reason").group_by(
+            pl.col("reason").str.extract("^([^:]*)"), maintain_order=True
+        ):
+            say(f"Not scored ({reason}): {listed(own[:, 0])}")
+        if not frame["prediction"].count():
+            raise InputError(f"{source}: no record could be scored, so nothing was saved")
+    content = io.BytesIO()
+    if out and out.suffix.lower() == ".parquet":
+        frame.write_parquet(content)
+    else:
+        content.write(csv_text(frame).encode())
+    if out is None:
+        sys.stdout.buffer.write(content.getvalue())
+        return
+    with written_whole(out) as file:
+        file.write(content.getvalue())
+    say(f"Saved {counted(frame['prediction'].count(), 'prediction')} in {out}")
+
+
+def answer_columns(model: Model, outputs: Floats) -> dict[str, Any]:
+    chances = {f"probability_{name}": outputs[:, at] for at, name in enumerate(model.classes)}
+    return {"prediction": model.answers(outputs), **chances}
+
+
+def _of_rows(model: Model, source: str, reading: Reading) -> pl.DataFrame:
+    _, rows = read_source(source, replace(reading, model_length=model.length, unit=reading.unit or model.unit))
+    with naming(source):
+        given = take_in(model, rows, reading.unit)
+    if given.unit != model.unit and not reading.unit:
+        say(f"The model was made to score {model.unit}s, and nothing names them here, so each {given.unit} is scored.")
+    keys: dict[str, Any] = {"row": given.units.firsts}
+    if given.unit == "subject":
+        assert given.groups is not None
+        keys = {"subject": given.groups[given.units.firsts], **keys}
+    elif given.records is not None:
+        keys["record"] = given.records[given.units.firsts]
+    if len(given.units.firsts) < len(given.x):
+        keys = {name: column for name, column in keys.items() if name != "row"} | {"rows": given.units.sizes}
+    frame = _answers(model, keys, given.x, given.units, given.reasons)
+    return frame if frame["reason"].count() else frame.drop("reason")
+
+
+def _answers(model: Model, keys: dict[str, Any], x: Floats, units: Units, reasons: Texts) -> pl.DataFrame:
+    with quiet_libraries():
+        answers = answer_columns(model, units.pool(model.outputs(x)))
+    frame = pl.DataFrame({**keys, **answers, "reason": reasons}).with_columns(pl.col("reason").replace("", None))
+    return frame.with_columns(pl.when(pl.col("reason").is_null()).then(name).alias(name) for name in answers)
+
+
+def _of_records(model: Model, source: str, reading: Reading) -> pl.DataFrame:
+    from nas1d.bench.data.ecg.entries import find_entries
+    from nas1d.bench.data.ecg.new_records import cut_new_record
+
+    entries = find_entries(Path(source).expanduser())
+    with naming(source):
+        recipe = recipe_for_records(model)
+        if reading.unit == "subject":
+            raise InputError(
+                "--unit subject needs each record's subject; prepare the records with --labels and --group"
+            )
+    by_row = reading.unit == "row" or (not reading.unit and recipe.annotator is not None)
+    frames, scales = [], []
+    cut = with_progress(on_every_core(partial(cut_new_record, recipe), entries), len(entries), "Scoring", "records")
+    for batch in _batches(cut, lost := list["NewRecord"]()):
+        x, owners = (
+            np.concatenate([one.x for one in batch]),
+            np.repeat([one.key for one in batch], [len(one.x) for one in batch]),
+        )
+        records = Units.of(owners)
+        scales.append(reasons := model.off_scale(x, records))
+        if by_row:
+            keys = {"record": owners, "start_s": np.concatenate([one.starts for one in batch]) / recipe.rate}
+            frames.append(_answers(model, keys, x, Units.of(np.arange(len(x))), reasons[records.of_row]))
+        else:
+            frames.append(
+                _answers(model, {"record": owners[records.firsts], "rows": records.sizes}, x, records, reasons)
+            )
+    with naming(source):
+        refuse_other_scale(np.concatenate([np.array([], str), *scales]))
+    for one in [one for one in lost if one.detail][:_DETAILS_SHOWN]:
+        say(f"{one.key}: {one.detail}")
+    unscored = [(one.key, None, one.reason) for one in lost]
+    frames.append(
+        pl.DataFrame(unscored, {"record": pl.String, "prediction": pl.Null, "reason": pl.String}, orient="row")
+    )
+    return pl.concat(frames, how="diagonal_relaxed").sort(
+        pl.col("record").cast(pl.Enum([entry.key for entry in entries])), maintain_order=True
+    )
+
+
+def _batches(records: Iterable["NewRecord"], lost: list["NewRecord"]) -> Iterator[list["NewRecord"]]:
+    """Of those that have rows, so that a folder of any size fits in memory. The others are added to `lost`."""
+    batch, values = list["NewRecord"](), 0
+    for record in records:
+        (lost if record.reason else batch).append(record)
+        if (values := values + record.x.size) >= _VALUES_AT_ONCE:
+            yield batch
+            batch, values = [], 0
+    if batch:
+        yield batch
+
+
+def _check_out(out: Path) -> None:
+    with naming(f"--out {out}"):
+        if out.suffix.lower() not in (".csv", ".parquet"):
+            raise InputError("the name must end in .csv or .parquet")
+        if out.exists() and out.stat().st_size:
+            scan = pl.scan_csv if out.suffix.lower() == ".csv" else pl.scan_parquet
+            try:
+                names = scan(out.absolute(), glob=False).collect_schema().names()
+            except pl.exceptions.PolarsError:
+                names = []
+            if "prediction" not in names or not all(name in _KEYS or name.startswith("probability_") for name in names):
+                raise InputError("it exists, and holds something other than predictions; give another name")
+        out.parent.mkdir(parents=True, exist_ok=True)

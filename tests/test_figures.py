@@ -1,0 +1,150 @@
+"""The clinical figures against scikit-learn's; pooling, calibration and thresholds against known truths."""
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit, softmax
+from scipy.stats import binomtest, gmean
+from sklearn import metrics
+
+from nas1d.bench.analysis.appraisal import CLINICAL, Appraisal
+from nas1d.bench.analysis.evaluation import subgroups_of
+from nas1d.bench.analysis.intervals import resampled
+from nas1d.bench.data.units import Units, settle_unit
+from nas1d.bench.metrics import decide, measure, tally
+from nas1d.bench.training.calibration import calibrate
+from nas1d.harness.api import InputError
+
+
+def appraisal(labels, chances, subjects=None, metric="accuracy"):
+    about = {"classes": ["0", "1"], "positive": "1", "metric": metric, "unit": "row"}
+    texts = {"label": np.array(labels, int), "prediction": (np.array(chances) > 0.5).astype(int)}
+    answers = pl.DataFrame({"row": range(len(labels)), "record": None, "group": subjects, **texts, "p": chances})
+    both = pl.concat_list(1 - pl.col("p"), "p")
+    return Appraisal(about, answers.with_columns(pl.col(*texts).cast(pl.String), probabilities=both))
+
+
+def by_scikit_learn(labels, chances):
+    called = np.array(chances) > 0.5
+    shares = {"zero_division": np.nan}
+    return {
+        "auroc": metrics.roc_auc_score(labels, chances),
+        "auprc": metrics.average_precision_score(labels, chances),
+        "sensitivity": metrics.recall_score(labels, called, **shares),
+        "specificity": metrics.recall_score(labels, called, pos_label=0, **shares),
+        "ppv": metrics.precision_score(labels, called, **shares),
+        "npv": metrics.precision_score(labels, called, pos_label=0, **shares),
+        "brier": metrics.brier_score_loss(labels, chances),
+    }
+
+
+@given(st.lists(st.tuples(st.integers(0, 1), st.integers(0, 8)), max_size=30))
+def test_each_figure_is_scikit_learns_ties_included(cases):
+    labels, eighths = np.array([(0, 3), (1, 3), *cases]).T
+    tested = appraisal(labels, eighths / 8)
+    found = {name: tested.tally(name).figure for name in CLINICAL}
+    assert found == pytest.approx(by_scikit_learn(labels, eighths / 8), nan_ok=True)
+
+
+def test_more_classes_are_ranked_each_against_the_rest():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(4, size=200)
+    outputs = softmax(rng.integers(3, size=(200, 4)) + np.eye(4)[labels], axis=1)
+    assert measure("auroc", labels, outputs) == pytest.approx(metrics.roc_auc_score(labels, outputs, multi_class="ovr"))
+    assert measure("auprc", labels, outputs) == pytest.approx(metrics.average_precision_score(labels, outputs))
+    assert np.isnan(measure("auroc", labels * 0, outputs))
+
+
+def test_a_resample_is_scikit_learns_figure_of_whole_subjects():
+    rng = np.random.default_rng(1)
+    labels, chances, subjects = rng.integers(2, size=90), rng.integers(9, size=90) / 8, np.arange(90) // 30
+    draws = [np.concatenate([np.flatnonzero(subjects == one) for one in drawn]) for drawn in np.ndindex(3, 3, 3)]
+    known = [by_scikit_learn(labels[rows], chances[rows]) for rows in draws]
+    found = resampled(list(map(appraisal(labels, chances).tally, CLINICAL)), subjects)
+    for name, own in zip(CLINICAL, found, strict=True):
+        assert set(own.round(7)) == {round(one[name], 7) for one in known}, name
+
+
+def test_the_interval_matches_the_binomial_by_row_and_widens_by_subject():
+    def interval(*arguments):
+        return tuple(appraisal(*arguments).headline[end] for end in ("low", "high"))
+
+    labels, wrong = np.zeros(400), (np.arange(400) >= 320).astype(float)
+    exact = binomtest(320, 400).proportion_ci()
+    assert interval(labels, wrong) == pytest.approx(exact, abs=0.01)
+    low, high = interval(labels, wrong, np.arange(400) // 20)
+    assert high - low > 3 * (exact.high - exact.low)
+    assert interval(labels[:20], labels[:20]) == pytest.approx(binomtest(20, 20).proportion_ci())
+    assert interval(labels, labels, labels) == (None, None)
+
+
+def test_a_faultless_share_gets_the_bound_of_its_own_cases_and_an_undefined_one_nothing():
+    labels = np.arange(100) < 5
+    found = appraisal(labels, labels * 0.9).clinical.rows_by_key("figure", named=True, unique=True)
+    assert found["sensitivity"]["low"] == pytest.approx(binomtest(5, 5).proportion_ci().low)
+    assert found["specificity"]["low"] == pytest.approx(binomtest(95, 95).proportion_ci().low)
+    assert appraisal(labels, labels * 0.1).clinical.filter(figure="ppv").row(0)[2:] == (None, None, None)
+
+
+@given(st.lists(st.sampled_from("abcd"), min_size=1, max_size=12))
+def test_pooling_is_the_geometric_mean_in_the_order_of_first_rows(keys):
+    outputs, keys = softmax(np.random.default_rng(0).normal(size=(len(keys), 3)), axis=1), np.array(keys)
+    means = np.array([gmean(outputs[keys == key]) for key in dict.fromkeys(keys)])
+    np.testing.assert_allclose(Units.of(keys).pool(outputs), means / means.sum(axis=1, keepdims=True))
+    values = [[outputs[keys == key, 0].mean()] for key in dict.fromkeys(keys)]
+    np.testing.assert_allclose(Units.of(keys).pool(outputs[:, :1]), values)
+
+
+def test_the_record_is_the_unit_only_where_it_has_one_label_and_one_subject():
+    same, mixed, records = np.array([0, 0, 1, 1]), np.array([0, 1, 1, 1]), np.array(list("aabb"))
+    assert settle_unit(None, same, records, records) == "record"
+    assert settle_unit(None, mixed, records, None) == settle_unit(None, same, None, records) == "row"
+    assert settle_unit(None, same, records, np.array(list("xyxy"))) == "row"
+    for arguments, message in (((mixed, records, None), "'a' has more than one label"), ((same, None, None), "needs")):
+        with pytest.raises(InputError, match=message):
+            settle_unit("record", *arguments)
+
+
+@pytest.fixture(scope="module")
+def bent():
+    """Labels, their true chances, and those chances as class weights and smoothing would bend them."""
+    rng = np.random.default_rng(0)
+    logits = rng.normal(-2.5, 2, 20_000)
+    outputs = expit(0.5 * logits + 1.2)
+    return (rng.random(20_000) < expit(logits)).astype(int), expit(logits), np.c_[1 - outputs, outputs]
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "balanced_accuracy", "macro_f1"])
+def test_calibration_finds_the_true_chances_and_a_threshold_as_good_as_any(bent, metric):
+    labels, truth, outputs = bent
+    fitted = calibrate(metric, labels, outputs, shifted=True)
+    mended = softmax(fitted.slope * np.log(outputs) + fitted.shifts, axis=1)
+    assert np.abs(mended[:, 1] - truth).max() < 0.02
+    best = max(tally(metric, labels, (truth > cut).astype(int)).figure for cut in np.linspace(0.02, 0.9, 45))
+    assert measure(metric, labels, mended, fitted.thresholds) > best - 0.004 > measure(metric, labels, outputs)
+
+
+@pytest.mark.parametrize(("metric", "shifted"), [("accuracy", False), ("macro_f1", True)])
+def test_calibration_keeps_the_decisions_that_the_search_chose_by(metric, shifted):
+    rng = np.random.default_rng(0)
+    labels = rng.choice(3, 300, p=[0.8, 0.15, 0.05])
+    outputs = softmax(rng.normal(size=(300, 3)) + np.eye(3)[labels], axis=1)
+    fitted = calibrate(metric, labels, outputs, shifted)
+    mended = softmax(fitted.slope * np.log(outputs) + fitted.shifts, axis=1)
+    assert (decide(mended, fitted.thresholds) == decide(outputs)).all()
+    assert metrics.log_loss(labels, mended) < metrics.log_loss(labels, outputs)
+
+
+def test_a_few_faultless_answers_do_not_make_it_certain():
+    outputs = np.array([[0.9, 0.1], [0.1, 0.9]] * 4)
+    fitted = calibrate("accuracy", np.arange(8) % 2, outputs, shifted=True)
+    assert softmax(fitted.slope * np.log(outputs[0]) + fitted.shifts)[0] == pytest.approx(5 / 6, abs=0.01)
+
+
+def test_subgroups_join_spellings_and_cut_many_numbers():
+    units = Units.of(np.array([0, 1, 2, 3, 4, 4]))
+    assert subgroups_of("sex", np.array(["F", "f", "F", "", "M", "F"]), units).tolist() == [*"FFF", "unknown", "mixed"]
+    ages = subgroups_of("age", np.r_[np.arange(20.0, 60), np.nan], Units.of(np.arange(41)))
+    assert list(dict.fromkeys(ages)) == ["20 to 29", "30 to 39", "40 to 49", "50 to 59", "unknown"]
