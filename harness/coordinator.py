@@ -116,7 +116,9 @@ class _Coordinator:
         self._first_splits = {dataset.name: self._make_split(dataset, 0) for dataset in datasets}
         memory = settings.max_memory or min(share.memory_cap(settings.trainers) for share in place.shares)
         self._caps = Caps(**study["caps"]) if study else Caps(settings.max_parameters, settings.max_macs, memory)
-        self._digests = self._check_strategies()
+        checked = self._check_strategies()
+        self._digests = {label: found["source_digest"] for label, found in checked.items()}
+        self._plans = [f"{label}: {found['plan']}" for label, found in checked.items() if found["plan"]]
         study = study or new_study(folder, settings, datasets, self._split_by, self._caps, place.machine)
         self._study: Study = with_image(with_strategies(study, folder, settings, self._digests))
 
@@ -183,16 +185,13 @@ class _Coordinator:
             self._folder, dataset, own, self._make_split(dataset, own) if own else self._first_splits[dataset.name]
         )
 
-    def _check_strategies(self) -> dict[str, str | None]:
+    def _check_strategies(self) -> dict[str, dict[str, str | None]]:
         data = {
             name: (dataset.shape, SearchRows.of(dataset, self._first_splits[name]).held_out())
             for name, dataset in self._datasets.items()
         }
         check = partial(self._launcher.call, "nas1d.harness.preflight:check_set_up")
-        return {
-            spec.label: check(spec, self._settings, self._caps, data)["source_digest"]
-            for spec in self._settings.strategies
-        }
+        return {spec.label: check(spec, self._settings, self._caps, data) for spec in self._settings.strategies}
 
     def _introduce(self, planned: int, ended: int) -> None:
         settings = self._settings
@@ -206,6 +205,8 @@ class _Coordinator:
             f"in {'a narrowed' if settings.choices else 'the whole'} {settings.space} space; "
             f"budget {clock(settings.budget)}, limit {clock(settings.limit)}"
         )
+        for plan in self._plans:
+            say(f"  {plan}")
         shares = Counter(
             f"{counted(len(share.seats(settings.trainers, settings.trials)), 'trainer')} on {share}"
             + ", no GPU" * (not share.gpus)

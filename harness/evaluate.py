@@ -10,17 +10,15 @@ import polars as pl
 from nas1d.bench.analysis.appraisal import Appraisal
 from nas1d.bench.analysis.evaluation import Evaluation, subgroups_of
 from nas1d.bench.data import synthetic
-from nas1d.bench.data.arrays import Targets
-from nas1d.bench.data.codes import holding, refuse_lists
 from nas1d.bench.data.ecg.recipe import Recipe, Selection
 from nas1d.bench.data.loading import holds_records, name_for, read_source
-from nas1d.bench.data.names import listed, plain
 from nas1d.bench.data.readers.npz import array_rows
 from nas1d.bench.data.reading import Reading, Rows
-from nas1d.bench.data.targets import class_key, plain_labels, quantities
+from nas1d.bench.data.targets import plain_labels
+from nas1d.bench.training.label_mapping import as_classes
 from nas1d.bench.training.saved import Model
 from nas1d.bench.training.scoring import Intake, recipe_for_records, take_in
-from nas1d.bench.training.seen import seen_rows
+from nas1d.bench.training.seen import seen_before
 from nas1d.harness.quiet import quiet_libraries
 from nas1d.strategies.errors import InputError, naming
 from nas1d.tui.evaluation import describe_evaluation
@@ -86,7 +84,7 @@ def _from_records(
     if "y" not in prepared.arrays:
         raise InputError(f"{source}: nothing gives the records' labels; give --label, or a --labels table")
     if prepared.drops:
-        say(describe_drops(prepared.drops) + "\n")
+        say(describe_drops([replace(drop, label="") for drop in prepared.drops]) + "\n")
     return array_rows(prepared.arrays, Reading(by=reading.by))
 
 
@@ -95,11 +93,13 @@ def _evaluate(
 ) -> Evaluation:
     given = take_in(model, rows, reading.unit, applied)
     units, sound = given.units, given.sound
-    labels = _labels(model, rows, len(given.x), reading.positive)
+    assert rows.y is not None
+    mapped = as_classes(model, plain_labels(rows.y, len(given.x)), reading.positive or (), rows.preparation.positive)
+    labels = mapped.labels
     if units.disagree(labels).any():
         raise InputError(f"some of its {given.unit}s have more than one label; give a smaller --unit")
     subgroups = {column: subgroups_of(column, cells, units)[sound] for column, cells in rows.subgroups.items()}
-    seen = seen_rows(model.folder, given.x, given.records if given.groups is None else given.groups)
+    seen = seen_before(model.folder, given.x, given.records, given.groups)
     with quiet_libraries():
         outputs = units.pool(model.outputs(given.x))[sound]
     answers = _keys(given).with_columns(
@@ -110,13 +110,15 @@ def _evaluate(
     excluded = Counter(rows.preparation.excluded)
     if off := len(given.reasons) - len(sound):
         excluded["on another scale" + f" ({given.unit}s)" * (given.unit != "record")] = off
-    about = {key: model.description[key] for key in ("classes", "positive", "metric")}
+    about = {key: model.description[key] for key in ("classes", "metric")} | {"positive": mapped.positive}
     about |= {"name": name, "synthetic": is_synthetic, "unit": given.unit, "excluded": excluded}
     return Evaluation(
         Appraisal(about, answers, model.description["calibration"]),
         model.description,
         subgroups,
-        None if seen is None else (np.bincount(units.of_row, seen) > 0)[sound],
+        None if seen is None else (np.bincount(units.of_row, seen.rows) > 0)[sound],
+        bool(seen and seen.by_subject),
+        mapped.note,
     )
 
 
@@ -126,32 +128,6 @@ def _keys(given: Intake) -> pl.DataFrame:
         columns["record"] = None
     return pl.DataFrame(
         {"row": firsts, **{name: None if own is None else own[firsts] for name, own in columns.items()}}
-    )
-
-
-def _labels(model: Model, rows: Rows, count: int, positive: tuple[str, ...] | None) -> Targets:
-    """As the model spells its classes."""
-    assert rows.y is not None
-    labels = plain_labels(rows.y, count)
-    if not len(model.classes):
-        return quantities(labels)
-    distinct, inverse = np.unique(labels.astype(str), return_inverse=True)
-    spellings = {class_key(plain(name)): name for name in model.classes.tolist()}
-    named = [spellings.get(class_key(plain(label))) for label in distinct.tolist()]
-    if None not in named and not positive:
-        return np.array(named)[inverse]
-    if (codes := positive or rows.preparation.positive or model.description["positive_codes"]) and model.description[
-        "positive"
-    ]:
-        return np.asarray(model.classes[holding(labels.astype(str), codes).astype(int)])
-    if positive:
-        raise InputError(f"--positive needs a model with a positive class, and this one has {listed(model.classes)}")
-    if model.description["positive"]:
-        refuse_lists(labels)
-    unknown = (label for label, name in zip(distinct.tolist(), named, strict=True) if name is None)
-    remedy = ", or name the positive ones with --positive" * bool(model.description["positive"])
-    raise InputError(
-        f"it has the labels {listed(unknown)}, and the model knows {listed(model.classes)}; rename them{remedy}"
     )
 
 

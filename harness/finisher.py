@@ -64,7 +64,8 @@ def finish(job: Job, dataset: Dataset, split: Split, split_by: str, final: list[
         "label": dataset.preparation.label,
         "input_shape": dataset.x.shape[1:],
         "channel_names": dataset.channels,
-        "unequal_lengths": dataset.unequal_lengths,
+        "unequal_lengths": dataset.shortest is not None,
+        "shortest": dataset.shortest or dataset.shape.length,
         "input_mean": raw.offset.tolist(),
         "input_deviation": raw.scale.tolist(),
         "input_spans": usual_spans(rows.x),
@@ -75,8 +76,8 @@ def finish(job: Job, dataset: Dataset, split: Split, split_by: str, final: list[
         "metric": job.metric,
         "scores": dict.fromkeys(PARTS) | scores,
     }
-    subjects = dataset.records if dataset.groups is None else dataset.groups
-    keep_seen(folder, job.results.staging, rows.x, None if subjects is None else subjects[split.folds >= 0])
+    keys = (None if column is None else column[split.folds >= 0] for column in (dataset.records, dataset.groups))
+    keep_seen(folder, job.results.staging, rows.x, *keys)
     # An earlier description goes first: a kill here must not leave it beside other weights.
     (folder / "model.json").unlink(missing_ok=True)
     draft.replace(folder / "model.keras")

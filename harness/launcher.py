@@ -102,8 +102,19 @@ def _call_requested(connection: Connection) -> None:
     connection.send(answer)
 
 
+def _import_keras() -> None:
+    """Without the libraries that it loads only because they are installed, and takes a second or more over."""
+    unused = {"jax", "matplotlib", "pandas", "sklearn"} - {os.environ["KERAS_BACKEND"], *sys.modules}
+    modules: dict[str, Any] = sys.modules
+    modules.update(dict.fromkeys(unused))
+    importlib.import_module("keras")
+    for name in unused:
+        del modules[name]
+
+
 if __name__ == "__main__":
     die_with_parent(int(sys.argv[2]))
+    _import_keras()
     for preloaded in sys.argv[3:]:
         importlib.import_module(preloaded)
     # Collections in the children would otherwise walk, and so copy, every imported object.

@@ -101,6 +101,8 @@ def _of_records(model: Model, source: str, reading: Reading) -> pl.DataFrame:
             raise InputError(
                 "--unit subject needs each record's subject; prepare the records with --labels and --group"
             )
+    if model.unit == "subject" and not reading.unit:
+        say("The model was made to score subjects, and nothing names them here, so each record is scored.")
     by_row = reading.unit == "row" or (not reading.unit and recipe.annotator is not None)
     frames, scales = [], []
     cut = with_progress(on_every_core(partial(cut_new_record, recipe), entries), len(entries), "Scoring", "records")

@@ -17,12 +17,13 @@ from nas1d.strategies.spaces.blueprint import Shape
 def check_set_up(
     spec: StrategySpec, settings: Settings, caps: Caps, data: Mapping[str, tuple[Shape, Mapping[int | None, HeldOut]]]
 ) -> dict[str, str | None]:
-    """Build the strategy for each data set, as a run would. Returns what the study records of its source."""
+    """Build the strategy for each data set, as a run would. Returns its source's digest, and its plan."""
     strategy_class, digest = load_with_digest(spec.name)
     for name, (shape, held_out) in data.items():
         context = make_context(settings, shape, caps, 1, held_out)
         try:
             strategy = create(strategy_class, context, spec.options)
+            plan = strategy.describe()
             has_networks = not strategy.bound_to_space or context.draw(strategy.rng) is not None
         except Exception as error:
             raise InputError(f"strategy {spec.label}: {_describe(error)}") from error
@@ -32,7 +33,7 @@ def check_set_up(
                 f"{caps.macs:,} multiply-adds, {caps.memory_bytes:,} bytes); "
                 "raise --max-parameters, --max-macs or --max-memory"
             )
-    return {"source_digest": digest}
+    return {"source_digest": digest, "plan": plan}
 
 
 def run_contract(spec: StrategySpec) -> dict[str, str | None]:

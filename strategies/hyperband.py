@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import cycle
-from math import ceil
+from math import ceil, inf
 from typing import Any
 
 from keras_tuner.oracles import HyperbandOracle
@@ -54,6 +54,7 @@ class Hyperband(Strategy):
         super().__init__(context)
         self._options = {"max_epochs": context.epochs, "factor": require_whole("factor", factor, 2)}
         sweep = range(HyperbandOracle(OBJECTIVE, **self._options)._get_num_brackets())[::-1]
+        self._sweep_size = len(sweep)
         self._upcoming = cycle(sweep) if context.trials is None else iter(sweep)
         self._brackets: list[_Bracket] = []
         self._open: dict[int, tuple[_Bracket, Any]] = {}
@@ -75,6 +76,13 @@ class Hyperband(Strategy):
         if result.has_model:
             bracket.models[proposal.trial_id] = result.trial
         bracket.close_trial(proposal, result.score)
+
+    def describe(self) -> str:
+        twin = Hyperband(self.context, self._options["factor"])
+        for _ in range(self._sweep_size):
+            twin._start_bracket(Budget(inf, self.context.trials, self.context.total_epochs))
+        brackets = (", then ".join(map("{} x {}".format, one.sizes, one.epochs)) for one in twin._brackets)
+        return f"a sweep's trials x the epoch that they reach: {'; '.join(brackets)}"
 
     def checkpoints(self) -> list[int]:
         return [number for bracket in self._brackets for number in bracket.contenders()]

@@ -114,6 +114,10 @@ class Strategy(ABC):
         """`ask`, on replay. A strategy whose asks are slow can adopt the logged `request` instead."""
         return self.ask(trial, left)
 
+    def describe(self) -> str:
+        """A line on its plan, to be shown when a study starts."""
+        return ""
+
     def checkpoints(self) -> Collection[int]:
         """The ended trials that may still be continued or named in `final`. Others are deleted."""
         return ()

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from ecgs import leads_of, write_wfdb
 from nas1d.bench.data.codes import against_the_rest, listing_cell
+from nas1d.bench.data.targets import make_targets
 from nas1d.harness.api import InputError
 
 SPELLINGS = [
@@ -40,7 +41,11 @@ def test_classes_with_separators_in_their_names_are_no_lists(classes):
 
 @pytest.mark.parametrize(
     ("cells", "message"),
-    [(["SR", "VT"], "no label has AF"), (["AF", "AF;SR"], "every label"), (["AF", "SR", "paroxysmal AF"], "is 'parox")],
+    [
+        (["SR", "VT"], "no label has AF"),
+        (["AF", "AF;SR"], "every label"),
+        *((["AF", "SR", doubtful], "positive\\?") for doubtful in ("paroxysmal AF", "AF?", "AF(new)", "SR, AF.")),
+    ],
 )
 def test_what_cannot_be_told_is_asked(cells, message):
     with pytest.raises(InputError, match=message):
@@ -77,3 +82,17 @@ def test_prepare_asks_for_the_code_of_a_header_or_a_table(tmp_path, command, tab
     assert "--positive CODE" in command(*call, status=2)
     command(*call, "--positive", "164934002")
     assert np.load(tmp_path / "rows.npz")["y"].tolist() == ["164934002", "not 164934002"] * 2
+
+
+def test_each_code_must_occur_and_may_hold_a_slash():
+    cells = np.array(["{'LAO/LAE': 1}", "SR, LAO/LAE", "SR", "PAC"])
+    labels, classes = against_the_rest(cells, ["LAO/LAE"])
+    assert labels.tolist() == against_the_rest(labels, ["LAO/LAE"])[0].tolist() == [classes[1]] * 2 + [classes[0]] * 2
+    with pytest.raises(InputError, match="no label has SARHH"):
+        against_the_rest(cells, ["PAC", "SARHH"])
+
+
+@pytest.mark.parametrize(("check_digits", "classes"), [(7, 25), (1, 0)])
+def test_many_snomed_codes_are_classes_and_round_sums_are_not(check_digits, classes):
+    labels = (164_889 + np.arange(25)) * 1_000 + np.arange(25) % check_digits
+    assert len(make_targets(labels.repeat(2), 50, None)[0]) == classes

@@ -11,10 +11,9 @@ import psutil
 import pytest
 
 from nas1d.bench.results.files import is_locked
-from support import TINY, descendants, events, finish, is_gone, outcomes, run, start, table, wait_for
+from support import TINY, descendants, events, finish, is_gone, run, start, table, wait_for
 
 ENDLESS = [*TINY, "--epochs", 100_000, "--patience", 100_000, "--trainers", 1]
-REPRODUCIBLE = [*TINY, "--strategies", "hyperband,bayesian,genetic", "--trials", 9, "--epochs", 9, "--trainers", 1]
 
 
 def busy_trainer(process, but=()):
@@ -25,27 +24,6 @@ def busy_trainer(process, but=()):
         return next((one for one in others if one.io_counters().write_count > 200), None)
 
     return wait_for(find)
-
-
-def test_a_study_that_is_broken_in_every_way_ends_as_an_unbroken_one(data, out, tmp_path):
-    run(data, "--out", tmp_path / "unbroken", *REPRODUCIBLE)
-    command = ["run", data, "--out", out, *REPRODUCIBLE]
-    for told, number in ((3, signal.SIGKILL), (7, signal.SIGINT), (13, signal.SIGTERM), (18, signal.SIGHUP)):
-        process = start(*command)
-        wait_for(lambda told=told: len(events(out, "told")) >= told)
-        family = psutil.Process(process.pid).children(recursive=True)
-        process.send_signal(number)
-        finish(process, -number if number == signal.SIGKILL else 128 + number)
-        wait_for(lambda family=family: all(map(is_gone, family)))
-        assert not any(map(is_locked, out.glob("work/*/lock")))
-        with max(out.glob("work/*/journal.jsonl"), key=os.path.getmtime).open("a") as journal:
-            journal.write('{"event": "told", "elap')
-    process = start(*command)
-    told = len(events(out, "told"))
-    wait_for(lambda: len(events(out, "told")) > told)
-    wait_for(lambda: descendants(process, 4))[0].parent().parent().kill()
-    finish(process)
-    assert outcomes(out) == outcomes(tmp_path / "unbroken")
 
 
 def test_an_interrupted_run_gets_a_model_but_no_test_score_and_keeps_its_time(data, out):

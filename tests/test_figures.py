@@ -148,3 +148,9 @@ def test_subgroups_join_spellings_and_cut_many_numbers():
     assert subgroups_of("sex", np.array(["F", "f", "F", "", "M", "F"]), units).tolist() == [*"FFF", "unknown", "mixed"]
     ages = subgroups_of("age", np.r_[np.arange(20.0, 60), np.nan], Units.of(np.arange(41)))
     assert list(dict.fromkeys(ages)) == ["20 to 29", "30 to 39", "40 to 49", "50 to 59", "unknown"]
+    assert len(set(subgroups_of("Site no", np.arange(40), Units.of(np.arange(40))))) == 40
+
+
+def test_one_positive_subject_gives_a_ranking_no_interval():
+    found = appraisal(np.arange(30) == 20, np.arange(30) / 30).clinical.filter(figure="auroc")
+    assert found.row(0)[2:] == (pytest.approx(20 / 29), None, None)

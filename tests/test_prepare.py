@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,11 +13,14 @@ from hypothesis import strategies as st
 from ecgs import FIRST_PEAK, GAINS, PERIOD, heart, leads_of, write_edf, write_muse, write_wfdb
 from nas1d.bench.data.conditions import Condition
 from nas1d.bench.data.ecg.cutting import cut_record
+from nas1d.bench.data.ecg.entries import Entry
 from nas1d.bench.data.ecg.facts import Profile
+from nas1d.bench.data.ecg.new_records import cut_new_record
 from nas1d.bench.data.ecg.peaks import find_peaks
 from nas1d.bench.data.ecg.quality import bad_samples
 from nas1d.bench.data.ecg.recipe import Recipe, Selection
 from nas1d.bench.data.ecg.records import Lead
+from nas1d.bench.training.scoring import recipe_for_records
 from support import TINY, run, table
 
 APART = "--one-record-per-subject"
@@ -266,3 +270,12 @@ def test_prepared_records_feed_a_study_with_a_site_held_out(records, prepare, ou
     assert "Left out of training: 12 rows" in progress
     tested = table(out, "predictions").filter(split="test")
     assert (set(tested["record"]), set(tested["group"])) == ({"9", "10", "11"}, {"4", "5"})
+
+
+@pytest.mark.parametrize(("seconds", "rows"), [(1, 0), (9.85, 0), (9.95, 1), (10, 1), (25, 2)])
+def test_a_model_of_whole_records_pads_only_what_is_nearly_long_enough(tmp_path, seconds, rows):
+    write_wfdb(tmp_path / "a", leads_of(seconds=seconds))
+    trained = Recipe(leads=("II",), units=("mV",), rate=100, band=())
+    recipe = recipe_for_records(SimpleNamespace(recipe=trained, length=1_000, description={"shortest": 1_000}))
+    found = cut_new_record(recipe, Entry("a", tmp_path / "a.hea"))
+    assert found.x.shape == (rows, 1_000, 1) if rows else "shorter than the 9.9 s" in found.reason

@@ -91,12 +91,15 @@ def test_subjects_seen_in_training_are_flagged_by_key_or_by_signal(here, followe
     arrays = dict(np.load("study.npz"))
     np.savez("renamed.npz", **arrays | {"groups": np.strings.add("other-", arrays["groups"])})
     assert f"has seen {len(trained)} of the {TRAINED - 1} subjects" in command("evaluate", MODEL, "renamed.npz")
+    np.savez("rounded.npz", x=arrays["x"].round(2), y=arrays["y"], records=arrays["records"])
+    said = " ".join(command("evaluate", MODEL, "rounded.npz").split())
+    assert f"has seen {len(trained)} of the {TRAINED - 1} records" in said and "would go unnoticed" in said
 
 
 def test_any_format_gives_the_same_answer_and_a_bad_record_its_reason(here, command, tmp_path):
     write_wfdb(tmp_path / "a", signals := leads(61, 500), unit="uV")
     write_edf(tmp_path / "b.edf", dict(reversed(signals.items())))
-    write_muse(tmp_path / "c.xml", signals, "someone")
+    write_muse(tmp_path / os.fsdecode(b"c\xfc.xml"), signals, "someone")
     write_wfdb(tmp_path / "d", {"I": signals["I"]})
     write_wfdb(tmp_path / "e", leads(61, 500, gain=0))
     (tmp_path / "f.hea").write_text("not a header")
@@ -104,7 +107,7 @@ def test_any_format_gives_the_same_answer_and_a_bad_record_its_reason(here, comm
     (tmp_path / "g.hea").write_text((tmp_path / "g.hea").read_text().replace("uV", "mV"))
     command("predict", MODEL, tmp_path, "--out", tmp_path / "new.parquet")
     found = pl.read_parquet(tmp_path / "new.parquet")
-    assert found["record"].to_list() == list("abcdefg")
+    assert found["record"].to_list() == ["a", "b", r"c\xfc", *"defg"]
     assert found["probability_1"][:3].to_list() == pytest.approx([found["probability_1"][0]] * 3, abs=0.02)
     reasons = [reason and reason.partition(":")[0] for reason in found["reason"]]
     assert reasons == [None] * 3 + ["no lead II", "flat signal", "unreadable", "on another scale"]
@@ -144,8 +147,13 @@ def test_a_prepared_file_and_python_give_a_row_for_each_record(here, command, tm
 def test_evaluate_takes_other_spellings_of_the_label_only_when_told_and_keeps_other_folders(here, command, tmp_path):
     arrays = dict(np.load("study.npz"))
     np.savez(other := tmp_path / "other.npz", **arrays | {"y": np.where(arrays["y"] == 1, "F", "M")}, site=arrays["y"])
-    assert "no label has 1" in command("evaluate", MODEL, other, status=2)
+    assert "which of them is the model's 1" in command("evaluate", MODEL, other, status=2)
+    flipped = {"y": 1 - arrays["y"], "recipe": str(arrays["recipe"]).replace('"positive": ["1"]', '"positive": ["0"]')}
+    for change, cause in (({"y": 1 + arrays["y"]}, "it has the labels 2"), (flipped, "prepared to detect 0")):
+        np.savez(tmp_path / "coded.npz", **arrays | change)
+        assert cause in command("evaluate", MODEL, tmp_path / "coded.npz", status=2)
     said = command("evaluate", MODEL, other, "--positive", "F", "--by", "site")
+    assert "Labels that have F count as 1" in said
     assert said.splitlines()[0].partition(":")[2][:40] in command("evaluate", MODEL, "study.npz")
     assert "prepare it again with --by sex" in command("evaluate", MODEL, other, "--by", "sex", status=2)
     assert "holds other files" in command("evaluate", MODEL, other, "--out", tmp_path, status=2)

@@ -25,7 +25,10 @@ def size_of(tested: Appraisal) -> str:
 
 
 def headline(tested: Appraisal) -> str:
-    found, trust = tested.headline, f"one {tested.cluster} gives no interval"
+    found, trust = (
+        tested.headline,
+        f"one {tested.cluster}{' of a class' * (tested.cluster_count > 1)} gives no interval",
+    )
     if found["value"] is None:
         return f"no {tested.metric} (they are all of one class) on {size_of(tested)}"
     if found["low"] is not None:
@@ -37,6 +40,8 @@ def headline(tested: Appraisal) -> str:
 def roughness(tested: Appraisal) -> Iterator[str]:
     if tested.cluster_count < FEW_CLUSTERS:
         yield f"With under {FEW_CLUSTERS} test {tested.cluster}s the interval is itself rough."
+    elif tested.classes and tested.rarest_count < FEW_CLUSTERS:
+        yield f"One class has only {counted(tested.rarest_count, tested.cluster)} here, so its intervals are rough."
 
 
 def with_interval(found: Mapping[str, Any]) -> str:

@@ -33,11 +33,10 @@ def verdict(evaluation: Evaluation) -> Iterator[str]:
     """It names nobody, since it goes on the page."""
     tested, model, seen = evaluation.appraisal, evaluation.model, evaluation.seen
     yield f"{title_of(tested)}: {headline(tested)}."
+    yield from filter(None, [evaluation.label_note])
     if seen is None:
         yield "The model keeps no list of whom it has seen, so an overlap with its training data would go unnoticed."
-    elif not seen.any():
-        yield f"None of these {tested.cluster}s was seen in training."
-    else:
+    elif seen.any():
         yield (
             f"WARNING: the model has seen {len(evaluation.seen_keys):,} of the "
             f"{counted(tested.cluster_count, tested.cluster)} in training, by key or by signal, "
@@ -45,6 +44,14 @@ def verdict(evaluation: Evaluation) -> Iterator[str]:
         )
         if not seen.all():
             yield f"Without them: {headline(tested.where(~seen))}."
+    elif evaluation.subjects_compared:
+        yield "None of these subjects was seen in training."
+    if seen is not None and not evaluation.subjects_compared:
+        yield (
+            "This data or the model's does not name its subjects, so only records' keys and exact copies of rows could "
+            f"be compared{'' if seen.any() else ', and none recurs'}. "
+            "Another record of a known subject would go unnoticed."
+        )
     yield from roughness(tested)
     yield f"The model was trained on {titled(model['dataset'], model['synthetic'])}, and nothing was fitted here."
 
@@ -73,8 +80,15 @@ def _subgroups(evaluation: Evaluation) -> Iterator[Exhibit]:
         return
     tested = evaluation.appraisal
     shown = frame.filter(~pl.col("figure").is_in(_NOT_SHOWN) | (pl.col("figure") == tested.metric))
+    counts = [name for name in frame.columns if name == "positives"]
     rows = [
-        [str(column), str(value), f"{count:,}", *map(with_interval, own.iter_rows(named=True))]
+        [
+            str(column),
+            str(value),
+            f"{count:,}",
+            *(f"{own[name][0]:,}" for name in counts),
+            *map(with_interval, own.iter_rows(named=True)),
+        ]
         for (column, value, count), own in shown.group_by("by", "subgroup", "n", maintain_order=True)
     ]
     titles = [TITLES.get(name, name) for name in shown["figure"].unique(maintain_order=True)]
@@ -83,7 +97,7 @@ def _subgroups(evaluation: Evaluation) -> Iterator[Exhibit]:
         "subgroups",
         f"Subgroups of {title_of(tested)}{detecting}",
         frame,
-        [["by", "subgroup", f"{tested.unit}s", *titles], *rows],
+        [["by", "subgroup", f"{tested.unit}s", *counts, *titles], *rows],
         f"95% intervals, resampled by {tested.cluster}, with no correction for their number. "
         "A dash is a figure that needs a class which the subgroup lacks.",
         labels=2,

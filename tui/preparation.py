@@ -34,7 +34,7 @@ def describe_prepared(prepared: Prepared, out: Path, listing: Path) -> str:
     if "y" not in arrays:
         return "\n".join([*lines, "It has no labels. To train on it, give --label or --bmi, or a --labels table."])
     labels, counts = np.unique(arrays["y"], return_counts=True)
-    shown = (f"{label:g}" if isinstance(label, float) else label for label in labels.tolist())
+    shown = (f"{label:.15g}" if isinstance(label, float) else label for label in labels.tolist())
     tally = [f"{label} ({count:,})" for label, count in zip(shown, counts, strict=True)]
     return "\n".join([*lines, f"Labels: {listed(tally, _MOST_CLASSES)}."])
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nas1d.bench.analysis.intervals import Interval, central, exact_at_the_ends, resampled
 from nas1d.bench.data.arrays import Floats, Indices, Mask, Targets
-from nas1d.bench.metrics import ERRORS, Tally, tally
+from nas1d.bench.metrics import ERRORS, RANKING, Tally, tally
 
 UNIT_COLUMNS = {"subject": "group", "record": "record", "row": "row"}
 CLINICAL = ("auroc", "auprc", "sensitivity", "specificity", "ppv", "npv", "brier")
@@ -82,6 +82,11 @@ class Appraisal:
         return int(self.clusters.max()) + 1
 
     @property
+    def rarest_count(self) -> int:
+        """The clusters of the class that has the fewest, among those that occur."""
+        return min(len(set(self.clusters[self.labels == one])) for one in set(self.labels))
+
+    @property
     def detected(self) -> list[str]:
         """The classes to set against the rest: the positive one if it is known, else each."""
         if self.about["positive"]:
@@ -124,12 +129,13 @@ class Appraisal:
     def _interval(self, figure: str, draws: NDArray[np.float64]) -> Interval | None:
         if self.cluster_count < 2 or np.isnan(draws).all():
             return None
+        if figure in RANKING and len(self.classes) == 2 and self.rarest_count < 2:
+            return None
         interval = central(draws)
         if figure in (*ERRORS, "brier"):
             return interval
         positive, called = self.labels == 1, self.predictions == 1
-        counted = {"sensitivity": [positive], "specificity": [~positive], "ppv": [called], "npv": [~called]}
-        usual = (
-            [np.ones(len(called), bool)] if figure == "accuracy" else [self.labels == one for one in set(self.labels)]
-        )
-        return exact_at_the_ends(interval, min(len(set(self.clusters[rows])) for rows in counted.get(figure, usual)))
+        counted = {"sensitivity": positive, "specificity": ~positive, "ppv": called, "npv": ~called}
+        if figure in counted:
+            return exact_at_the_ends(interval, len(set(self.clusters[counted[figure]])))
+        return exact_at_the_ends(interval, self.cluster_count if figure == "accuracy" else self.rarest_count)

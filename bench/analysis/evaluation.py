@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nas1d.bench.analysis.appraisal import CLINICAL, Appraisal, clusters_of
 from nas1d.bench.data.arrays import Mask, Texts
-from nas1d.bench.data.names import MISSING_KEY, loose, plain
+from nas1d.bench.data.names import MISSING_KEY, is_named, loose, plain
 from nas1d.bench.data.readers.sheet import parse_numbers
 from nas1d.bench.data.targets import FEW_LABELS, one_spelling
 from nas1d.bench.data.units import Units
@@ -20,6 +20,7 @@ from nas1d.strategies.errors import InputError
 SEEN = "seen in training"
 _MOST_SUBGROUPS = 100
 _UNKNOWN = "unknown"
+_NUMBERED = r".*(site|cent(re|er)|hospital|clinic|ward|device|machine|nurse|operator|code|id|number|no)s?"
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Evaluation:
     model: Mapping[str, Any]  # its model.json
     subgroups: Mapping[str, Texts]  # each unit's
     seen: Mask | None  # None if the model keeps no list
+    subjects_compared: bool
+    label_note: str
 
     @property
     def seen_keys(self) -> list[str]:
@@ -47,6 +50,7 @@ class Evaluation:
             for value in sorted(set(values.tolist()), key=_natural_order):
                 part = whole.where(values == value)
                 names = {"by": column, "subgroup": value, "unit": whole.unit, "n": len(part.answers)}
+                names |= {"positives": int(part.labels.sum())} if len(whole.classes) == 2 else {}
                 figures = part.figures(list(dict.fromkeys([whole.metric, *clinical])))
                 yield figures.select(*(pl.lit(cell).alias(name) for name, cell in names.items()), pl.all())
 
@@ -59,7 +63,12 @@ def subgroups_of(column: str, cells: NDArray[Any], units: Units) -> Texts:
     texts = [_UNKNOWN if plain(cell).lower() in MISSING_KEY else plain(cell) for cell in distinct.tolist()]
     values = one_spelling(np.array(texts)[inverse], loose)
     numbers = parse_numbers(pl.Series(values).str.replace(",", "."), dtype=pl.Float64)[0].to_numpy()
-    if (known := np.isfinite(numbers))[values != _UNKNOWN].all() and len(np.unique(numbers[known])) > FEW_LABELS:
+    known = np.isfinite(numbers)
+    if (
+        known[values != _UNKNOWN].all()
+        and len(np.unique(numbers[known])) > FEW_LABELS
+        and not is_named(column, _NUMBERED)
+    ):
         quarters = np.searchsorted(np.nanquantile(numbers[units.firsts], [0.25, 0.5, 0.75]), numbers)
         values = values.astype(object)
         for quarter in np.unique(quarters[known]):

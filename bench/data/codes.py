@@ -59,21 +59,20 @@ def refuse_lists(labels: Targets) -> None:
 
 
 def codes_held(cell: str, positive: Sequence[str]) -> set[str]:
-    wanted = set(map(loose, [*positive, _class_name(positive)]))
-    return {code for code in (cell, *codes_in(cell)) if loose(code) in wanted}
+    wanted = set(map(loose, [*positive, class_name(positive)]))
+    # A code may itself have a sign that elsewhere separates, as LAO/LAE has.
+    return {code for code in (cell, *codes_in(cell), *map(str.strip, re.split("[,;|]", cell))) if loose(code) in wanted}
 
 
 def holding(labels: Texts, positive: Sequence[str]) -> Mask:
-    """The labels that have one of these codes. Some must."""
+    """The labels that have one of these codes."""
     distinct, inverse = np.unique(labels, return_inverse=True)
     cells = distinct.tolist()
     held = [codes_held(cell, positive) for cell in cells]
-    if not (spellings := set().union(*held)):
-        counts = Counter(labels.tolist())
-        raise InputError(f"--positive: no label has {_class_name(positive)}; the commonest are {_commonest(counts)}")
+    spellings = set().union(*held)
     if letters := sorted(code for code in spellings if len(code) == 1 and code != code.swapcase() in spellings):
         raise InputError(f"--positive: the labels {listed(letters)} may be one class or two; spell them alike or apart")
-    inside = re.compile(rf"(?<!\S)({'|'.join(map(re.escape, positive))})(?!\S)", re.IGNORECASE)
+    inside = re.compile(rf"(?<![\w.-])({'|'.join(map(re.escape, positive))})(?!\w|\.\d)", re.IGNORECASE)
     for code in (code for cell, own in zip(cells, held, strict=True) if not own for code in codes_in(cell)):
         if len(cells) > 2 and inside.search(code) and not re.match(_DENIAL, code, re.IGNORECASE):
             raise InputError(
@@ -85,12 +84,16 @@ def holding(labels: Texts, positive: Sequence[str]) -> Mask:
 
 def against_the_rest(labels: Texts, positive: Sequence[str]) -> tuple[Texts, tuple[str, str]]:
     """The labels as two classes, and those classes, the positive one last. Two plain labels keep their names."""
+    cells = Counter(labels.tolist())
+    held = {loose(code) for cell in cells for code in codes_held(cell, positive)}
+    if loose(class_name(positive)) not in held and (absent := [code for code in positive if loose(code) not in held]):
+        raise InputError(f"--positive: no label has {absent[0]}; the commonest are {_commonest(cells)}")
     if (found := holding(labels, positive)).all():
-        raise InputError(f"--positive: every label has {_class_name(positive)}, which leaves one class")
+        raise InputError(f"--positive: every label has {class_name(positive)}, which leaves one class")
     sides = [Counter(labels[side].tolist()) for side in (~found, found)]
     other, name = (side.most_common(1)[0][0] for side in sides)
     if any(len(set(map(loose, side))) > 1 for side in sides) or any(codes_in(one) != [one] for one in (other, name)):
-        other, name = f"not {_class_name(positive)}", _class_name(positive)
+        other, name = f"not {class_name(positive)}", class_name(positive)
     return np.where(found, name, other), (other, name)
 
 
@@ -99,7 +102,7 @@ def is_usual_pair(classes: Sequence[str]) -> bool:
     return tuple(map(str.casefold, classes)) in _USUAL_PAIRS
 
 
-def _class_name(positive: Sequence[str]) -> str:
+def class_name(positive: Sequence[str]) -> str:
     return " or ".join(positive)
 
 

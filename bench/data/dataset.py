@@ -38,7 +38,7 @@ class Dataset:
     channels: tuple[str, ...] = ()  # their names, where known
     split_by_rule: bool = False  # `given_split` came from --test-where, so its overlaps are ours to remove
     known_overlap: tuple[str, ...] = ()
-    unequal_lengths: bool = False
+    shortest: int | None = None  # a row's samples before it was padded, if the rows differ in length
     unit: str = "row"  # what counts once in a score
     positive_codes: tuple[str, ...] = ()  # as --positive gave them
     preparation: Preparation = field(default_factory=Preparation)
@@ -130,9 +130,15 @@ def make_dataset(
         None if split is None else _parts(split, rows),
         synthetic,
         tuple(notes),
-        unequal_lengths=bool(np.isnan(given[:, signals.shape[1] - 1]).any()),
+        shortest=_shortest(given[:, : signals.shape[1]]),
         positive_codes=positive,
     )
+
+
+def _shortest(x: Floats) -> int | None:
+    if not (short := np.isnan(x[:, -1]).any(axis=1)).any():
+        return None
+    return int(x.shape[1] - np.isnan(x[short, ::-1]).argmin(axis=1).max())
 
 
 def part_named(text: str) -> str:

@@ -88,7 +88,9 @@ def _usual_task(distinct: NDArray[Any]) -> str:
     if distinct.dtype.kind not in "iu":
         return REGRESSION if distinct.dtype.kind == "f" else CLASSIFICATION
     numbered = distinct[0] in (0, 1) and int(distinct[-1]) - int(distinct[0]) == len(distinct) - 1
-    return CLASSIFICATION if len(distinct) <= FEW_LABELS or numbered else REGRESSION
+    # A SNOMED CT concept's number ends in 00 or 10, and then a check digit.
+    coded = distinct[0] >= 10**5 and np.isin(distinct // 10 % 100, (0, 10)).all() and len(set(distinct % 10)) > 2
+    return CLASSIFICATION if len(distinct) <= FEW_LABELS or numbered or coded else REGRESSION
 
 
 def quantities(labels: NDArray[Any]) -> Targets:

@@ -12,11 +12,24 @@ _DEVIATIONS_SPANNED = 20
 Description = dict[str, Any]
 
 
+_OF_STUDIES = {"command", "created", "settings", "caps", "strategies", "datasets", "environment"}
+_OF_MODELS = {
+    "run_id",
+    "dataset",
+    "fingerprint",
+    "synthetic",
+    "channel_names",
+    "unequal_lengths",
+    "batch_rows",
+    "metric",
+}
+
+
 def current_study(study: Description) -> Description:
     if _version(study) == 1:
         added: Description = {"unit": "row", "positive": None, "excluded": {}}
         study = study | {"datasets": [added | entry for entry in study["datasets"]]}
-    return study | {"format_version": FORMAT_VERSION}
+    return _whole(study, _OF_STUDIES)
 
 
 def current_model(model: Description) -> Description:
@@ -24,7 +37,13 @@ def current_model(model: Description) -> Description:
         spans = [[0, _DEVIATIONS_SPANNED * deviation] for deviation in model["input_deviation"]]
         model = model | dict.fromkeys(("positive", "calibration", "recipe", "label"))
         model |= {"unit": "row", "positive_codes": [], "input_spans": spans}
-    return model | {"format_version": FORMAT_VERSION}
+    return _whole(model, _OF_MODELS)
+
+
+def _whole(description: Description, keys: set[str]) -> Description:
+    if missing := keys - description.keys():
+        raise KeyError(min(missing))
+    return description | {"format_version": FORMAT_VERSION}
 
 
 def _version(description: Description) -> int:

@@ -1,6 +1,7 @@
 """A saved model's outputs for each row, record or subject of new data, or the reason that there are none."""
 
 from dataclasses import dataclass, replace
+from math import ceil
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from nas1d.bench.data.targets import checked_column, subject_keys
 from nas1d.bench.data.units import Units, unit_keys
 from nas1d.bench.training.saved import Model, refuse_other_scale
 from nas1d.strategies.errors import InputError
+
+_NEARLY = 0.99  # of the shortest training record
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,8 @@ def recipe_for_records(model: Model) -> Recipe:
         )
     if recipe.row_length:
         return recipe
-    return replace(recipe, window=model.length / recipe.rate, shorter=model.description["unequal_lengths"])
+    least = ceil(_NEARLY * model.description["shortest"])
+    return replace(recipe, window=model.length / recipe.rate, padded_from=least)
 
 
 def take_in(model: Model, rows: Rows, asked_unit: str | None, applied: Recipe | None = None) -> Intake:

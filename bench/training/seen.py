@@ -1,7 +1,9 @@
-"""Whom a model has seen: digests of its training and validation rows, and of their subjects' keys."""
+"""Whom a model has seen: digests of its training and validation rows, and of their subjects' and records' keys."""
 
 import zipfile
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,25 +16,40 @@ from nas1d.strategies.errors import InputError
 _FILE = "seen.npz"
 
 
-def keep_seen(folder: Path, staging: Path, x: Floats, subjects: Texts | None) -> None:
-    keys = _key_digests(np.array([], str) if subjects is None else subjects)
+@dataclass(frozen=True)
+class Seen:
+    rows: Mask
+    by_subject: bool  # both sides name their subjects; else another record of a known subject goes unnoticed
+
+
+def keep_seen(folder: Path, staging: Path, x: Floats, records: Texts | None, groups: Texts | None) -> None:
+    arrays: dict[str, Any] = {name: np.unique(found) for name, found in _digests(x, records, groups).items()}
     with written_whole(folder / _FILE, staging) as file:
-        np.savez(file, rows=np.unique(row_digests(x)), subjects=np.unique(keys))
+        np.savez(file, **arrays)
 
 
-def seen_rows(folder: Path, x: Floats, subjects: Texts | None) -> Mask | None:
-    """The rows of subjects that it saw, under that key or another. None if the model keeps no list."""
+def seen_before(folder: Path, x: Floats, records: Texts | None, groups: Texts | None) -> Seen | None:
+    """None if the model keeps no list."""
     if not (folder / _FILE).exists():
         return None
     try:
-        with np.load(folder / _FILE) as kept:
-            rows, keys = kept["rows"], kept["subjects"]
+        with np.load(folder / _FILE) as file:
+            kept = {"rows": file["rows"], **file}
     except (zipfile.BadZipFile, ValueError, KeyError, EOFError) as error:
         raise InputError(f"{folder / _FILE} is damaged; copy the model again") from error
-    copies = np.isin(row_digests(x), rows)
-    return copies if subjects is None else np.isin(subjects, subjects[copies]) | np.isin(_key_digests(subjects), keys)
+    found = {name: np.isin(own, kept[name]) for name, own in _digests(x, records, groups).items() if name in kept}
+    # Records' names recur from one hospital to the next, so they count only where subjects cannot be compared.
+    rows = found["rows"] | found.get("subjects", found.get("records", False))
+    owners = records if groups is None else groups
+    return Seen(rows if owners is None else np.isin(owners, owners[rows]), "subjects" in found)
 
 
-def _key_digests(keys: Texts) -> NDArray[np.uint64]:
-    distinct, inverse = np.unique(keys, return_inverse=True)
-    return np.array([digest(loose(key).encode(errors="replace")) for key in distinct.tolist()], np.uint64)[inverse]
+def _digests(x: Floats, records: Texts | None, groups: Texts | None) -> dict[str, NDArray[np.uint64]]:
+    digests = {"rows": row_digests(x)}
+    for name, keys in (("records", records), ("subjects", groups)):
+        # With one record for each subject, the subjects' keys are only the records'.
+        if keys is not None and (name == "records" or records is None or (keys != records).any()):
+            distinct, inverse = np.unique(keys, return_inverse=True)
+            each = [digest(loose(key).encode(errors="replace")) for key in distinct.tolist()]
+            digests[name] = np.array(each, np.uint64)[inverse]
+    return digests

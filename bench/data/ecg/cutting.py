@@ -52,8 +52,10 @@ def cut_record(leads: list[Lead], recipe: Recipe, beats: Indices | None = None) 
     if length * len(leads) > MOST_VALUES:
         raise DroppedError(f"over the limit of {MOST_VALUES:,} values")
     row_length = recipe.row_length or length
-    if recipe.shorter and length < row_length:
-        whole_record = cut_record(leads, replace(recipe, window=None, shorter=False))
+    if recipe.padded_from and length < row_length:
+        if length < recipe.padded_from:
+            raise DroppedError(f"shorter than the {recipe.padded_from / recipe.rate:g} s that the model needs")
+        whole_record = cut_record(leads, replace(recipe, window=None, padded_from=None))
         return replace(whole_record, x=np.pad(whole_record.x, ((0, 0), (0, row_length - length), (0, 0)), mode="edge"))
     if length < max(2, row_length):
         raise DroppedError("shorter than a row")

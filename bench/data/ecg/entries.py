@@ -41,6 +41,7 @@ class Cohort:
     notes: list[str] = field(default_factory=list)
     standard_split: bool = False  # the selection's test part is the data set's own
     known_overlap: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()  # of its table
 
 
 def find_entries(source: Path) -> list[Entry]:
@@ -56,7 +57,9 @@ def find_entries(source: Path) -> list[Entry]:
     whole = [path.relative_to(source) for path in paths] if source.is_dir() else paths
     forms = ([path.stem for path in whole], [str(path.with_suffix("")) for path in whole], list(map(str, whole)))
     keys = next(form for form in forms if len(set(form)) == len(paths))
-    return list(map(Entry, keys, paths))
+    return [
+        Entry(os.fsencode(key).decode(errors="backslashreplace"), path) for key, path in zip(keys, paths, strict=True)
+    ]
 
 
 def join_table(
@@ -76,6 +79,7 @@ def join_table(
         keys = header.find(record) if record else only_named(header, names.RECORD, "--record")
         keys = header.find("id") if keys is None else keys
         selection = _with_usual_columns(selection, sheet, header)
+        columns = tuple(map(header.name, header.columns))
         used = {
             column
             for name in [*selection.columns, "bmi", "bmi_class"]
@@ -105,7 +109,7 @@ def join_table(
     joined = [
         replace(entries[at], facts=dict.fromkeys(cells, "") | facts[rows[0]]) for at, rows in sorted(rows_of.items())
     ]
-    return Cohort(joined, selection, drops)
+    return Cohort(joined, selection, drops, columns=columns)
 
 
 def _cells(sheet: Sheet, column: int) -> list[str]:

@@ -148,7 +148,7 @@ def _arrays(
             labels, classes = against_the_rest(labels, selection.positive)
             drops[:] = _by_class(drops, selection.positive, classes)
         arrays["y"], stray = typed_labels(labels.tolist())
-        if not selection.raw_labels:
+        if not (selection.positive or selection.raw_labels):
             refuse_lists(arrays["y"])
         if stray is not None:
             record, label = arrays["records"][stray], arrays["y"][stray]

@@ -27,7 +27,7 @@ class Recipe:
     before: float = 0.2
     after: float = 0.4
     window: float | None = None
-    shorter: bool = False  # a record that is shorter than a window is padded, not dropped
+    padded_from: int | None = None  # samples; a record that is this long, but shorter than a window, is padded
     most_bad: float = 0.005  # the share of a row's samples that may be missing, flat or clipped
     annotator: str | None = None  # the extension of WFDB files that give the beats and their labels
 

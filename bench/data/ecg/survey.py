@@ -74,6 +74,8 @@ def _check_columns(cohort: Cohort, records: list[Record]) -> None:
             raise InputError(
                 f"{name!r} is neither a column of a --labels table nor a field of the records, "
                 f"which have {listed(sorted({name for record in records for name in record.facts}), 20) or 'none'}"
+                + f"; the table has {listed(cohort.columns, 30)}"
+                * bool(cohort.columns)
             )
     if not selection.one_record_per_subject and bare(selection.group or "subject") not in held:
         raise InputError(

@@ -1,0 +1,20 @@
+"""With this folder on PYTHONPATH, the wall clock is off by the seconds in the file CLOCK_OFFSET, read at each look."""
+
+import os
+import time
+from pathlib import Path
+
+
+def _offset():
+    return int(Path(os.environ["CLOCK_OFFSET"]).read_text())
+
+
+def _now(real=time.time):
+    return real() + _offset()
+
+
+def _now_ns(real=time.time_ns):
+    return real() + _offset() * 10**9
+
+
+time.time, time.time_ns = _now, _now_ns

@@ -1,0 +1,69 @@
+"""Two kinds of study to put faults into."""
+
+import random
+import time
+
+from campaign.faults import FAULTS, HANG, HARMS, LAST, LIMIT, SLIPS, STOPS
+from campaign.study import Study
+from support import outcomes, run, table, wait_for
+
+_TRIES = 12
+_DURING_START = 0.25  # of the faults that stop the command
+
+
+def exact(data, scratch, strategy, seed, extra=0, log=print):
+    """One trainer and a count of trials: it must end as an unbroken study does. `frugal` decides by the clock."""
+    rng = random.Random(f"{seed} exact {strategy}")
+    flags = ["--strategies", strategy, "--trials", 7, "--epochs", 4, "--trainers", 1, "--gpus", "none", "--seed", seed]
+    with Study(data, scratch, flags) as study:
+        struck = _strike_all(study, _drawn([*STOPS, *SLIPS], [*STOPS], extra, rng), rng, log)
+        if not study.process:
+            study.resume(runs_ahead=0)
+        study.await_end({0})
+    assert study.reads and len(table(study.out, "runs")) == study.repeats
+    assert not table(study.out, "runs")["failed_trials"].sum(), "a trial was blamed for a fault"
+    if strategy != "frugal":
+        run(data, "--out", scratch / "unbroken", *flags, "--repeats", study.repeats)
+        assert outcomes(study.out) == outcomes(scratch / "unbroken")
+    return struck
+
+
+def rough(data, scratch, strategy, seed, extra=0, log=print):
+    """Two trainers against the clock, whose trials are harmed. It ends with a run that hangs to its limit."""
+    rng = random.Random(f"{seed} rough {strategy}")
+    flags = ["--strategies", strategy, "--trials", "unlimited", "--epochs", 27, "--trainers", 2, "--gpus", "none"]
+    flags += ["--seed", seed, "--hang", f"{HANG}s", "--limit", f"{LIMIT}s"]
+    with Study(data, scratch, flags) as study:
+        names = _drawn([*HARMS, "SIGKILL the coordinator"], [*HARMS, *SLIPS, *STOPS], extra, rng)
+        struck = _strike_all(study, [*names, LAST], rng, log)
+        study.await_end({1})
+    assert study.reads and len(table(study.out, "runs")) == study.repeats
+    return struck
+
+
+def _drawn(each, others, extra, rng):
+    return rng.sample(names := [*each, *rng.choices(others, k=extra)], len(names))
+
+
+def _strike_all(study, names, rng, log):
+    for name in names:
+        assert any(_strike(study, name, rng) for _ in range(_TRIES)), f"{name}: it never had its effect"
+        if study.exists:
+            study.check_trials()
+        log(name)
+    return names
+
+
+def _strike(study, name, rng):
+    if study.process and not study.is_alive:
+        study.await_end({0})
+    is_starting = study.process is None
+    if is_starting:
+        study.resume()
+    if is_starting and name in STOPS and rng.random() < _DURING_START:
+        time.sleep(rng.uniform(0.2, 4))
+    else:
+        told = len(study.results()) + (is_starting or rng.random() < 0.5)
+        wait_for(lambda: len(study.results()) >= told or not study.is_alive)
+        time.sleep(rng.uniform(0, 1.2))
+    return study.is_alive and FAULTS[name](study, rng)
