@@ -11,8 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from nas1d.strategies.context import Context
 from nas1d.strategies.errors import InputError, require_whole
-from nas1d.strategies.oracle import FAILURE_SCORE, QuietOracle, config_of
-from nas1d.strategies.protocol import EXHAUSTED, Answer, Budget, Request, Result, Strategy
+from nas1d.strategies.oracle import FAILURE_SCORE, OracleStrategy, QuietOracle
+from nas1d.strategies.protocol import Answer, Budget, Request
 from nas1d.strategies.seeds import derive_seed
 from nas1d.strategies.spaces.space import Config, Space
 
@@ -70,7 +70,6 @@ class _Oracle(QuietOracle, BayesianOptimizationOracle):  # type: ignore[misc]
         self._encoding = _Encoding(context.space)
         self._genomes: list[list[int]] = []
         self.recalled: Config | None = None
-        self.used_model = False
 
     def _trial_seed(self) -> int:
         return derive_seed(self.seed, "suggestion", len(self.trials))
@@ -133,29 +132,17 @@ class _Oracle(QuietOracle, BayesianOptimizationOracle):  # type: ignore[misc]
         return found.get(int(heights.argmax()))
 
 
-class Bayesian(Strategy):
+class Bayesian(OracleStrategy):
     """Fits a Gaussian process to the scores so far, and tries the network with the highest upper bound."""
 
     def __init__(self, context: Context, initial_points: int | None = None, beta: float = 2.6) -> None:
-        super().__init__(context)
         if not isinstance(beta, int | float) or not 0 <= beta < float("inf"):
             raise InputError(f"beta must be a number of at least 0, not {beta!r}")
         start = require_whole("initial_points", context.random_start if initial_points is None else initial_points, 2)
-        self._oracle = _Oracle(context, max_trials=None, num_initial_points=start, beta=beta)
-        self._open: dict[int, Any] = {}
-
-    def ask(self, trial: int, left: Budget) -> Answer:
-        proposal = self._oracle.open_trial()
-        if proposal.status != "RUNNING":
-            return EXHAUSTED
-        self._open[trial] = proposal
-        return Request(config_of(proposal), adaptive=self._oracle.used_model)
+        super().__init__(context, _Oracle(context, max_trials=None, num_initial_points=start, beta=beta))
 
     def recall(self, trial: int, left: Budget, request: Request) -> Answer:
         self._oracle.recalled = request.config
         self._open[trial] = self._oracle.open_trial()
         self._oracle.recalled = None
         return Request(request.config, adaptive=request.adaptive)
-
-    def tell(self, request: Request, result: Result) -> None:
-        self._oracle.close_trial(self._open.pop(result.trial), result.score)

@@ -5,6 +5,8 @@ from typing import Any
 
 import keras_tuner
 
+from nas1d.strategies.context import Context
+from nas1d.strategies.protocol import EXHAUSTED, Answer, Budget, Request, Result, Strategy
 from nas1d.strategies.spaces.space import Config
 
 OBJECTIVE = keras_tuner.Objective("score", "max")
@@ -24,6 +26,7 @@ class QuietOracle(keras_tuner.Oracle):  # type: ignore[misc]
         super().__init__(objective=OBJECTIVE, **options)
         self.verbose = 0
         self.draw = draw
+        self.used_model = False  # for its latest trial
 
     def open_trial(self) -> Any:
         """The next trial. Its status is RUNNING, or else IDLE or STOPPED."""
@@ -46,6 +49,25 @@ class QuietOracle(keras_tuner.Oracle):  # type: ignore[misc]
 
     def _save_trial(self, trial: Any) -> None:
         """The run's journal is the only record."""
+
+
+class OracleStrategy(Strategy):
+    """One oracle makes all its choices."""
+
+    def __init__(self, context: Context, oracle: QuietOracle) -> None:
+        super().__init__(context)
+        self._oracle = oracle
+        self._open: dict[int, Any] = {}
+
+    def ask(self, trial: int, left: Budget) -> Answer:
+        proposal = self._oracle.open_trial()
+        if proposal.status != "RUNNING":
+            return EXHAUSTED
+        self._open[trial] = proposal
+        return Request(config_of(proposal), adaptive=self._oracle.used_model)
+
+    def tell(self, request: Request, result: Result) -> None:
+        self._oracle.close_trial(self._open.pop(result.trial), result.score)
 
 
 def config_of(trial: Any) -> Config:
