@@ -93,7 +93,10 @@ def _place(cluster: str | None, settings: Settings, launcher: Launcher) -> Abstr
     if cluster is None:
         return nullcontext(Here(settings, launcher))
     if not find_spec("ray"):
-        raise InputError('--cluster needs the cluster extra on every node: pip install "PATH-TO-CLONE[cluster]"')
+        raise InputError(
+            '--cluster needs the cluster extra on every node: pip install "PATH-TO-CLONE[cluster]", '
+            "or in a clone, requirements/install dev"
+        )
     from nas1d.harness.cluster import connected
 
     return connected(cluster, settings)
@@ -158,6 +161,7 @@ class _Coordinator:
         """The run then counts as open, and its row is made again from its journal and its model."""
         aside = file.replace(self._folder.work / f"damaged-{file.name}")
         say(f"{file} is damaged, and will be made again. It is now {aside}")
+        Table(self._folder, "runs").create()
 
     def _keep_command(self, call: Call) -> None:
         planned = {entry["label"]: entry["repeats"] for entry in self._study["strategies"]}

@@ -33,6 +33,10 @@ def existing_study(folder: ResultsFolder) -> Study | None:
     """The study in a folder, or None if one may be started there."""
     if folder.study.exists():
         return folder.read_study()
+    if any(folder.work.glob("*/journal.jsonl")) or any(folder.path.glob("runs/*.*.*.parquet")):
+        raise InputError(
+            f"{folder.study} is missing, and only it says how these runs were made; restore it, or use another --out"
+        )
     # The lock comes first, so it marks a folder whose set-up was cut short.
     if not (folder.work.is_dir() and [*folder.path.iterdir(), *folder.work.iterdir()] == [folder.work]):
         refuse_other_files(folder.path, folder.lock, "study")

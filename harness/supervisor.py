@@ -82,8 +82,12 @@ class Supervisor:
         fruitless = 0
         while True:
             self._journal.drop_torn_line()
-            if self._journal.damage:
-                return Ended(self._elapsed(), "failed", self._journal.damage)
+            if self._journal.damage or self._recorder.trials_recorded > len(self._journal.told):
+                return Ended(
+                    self._elapsed(),
+                    "failed",
+                    self._journal.damage or f"{self._journal.path} is damaged: it lacks trials",
+                )
             told = len(self._journal.told)
             outcome = self._attempt()
             if isinstance(outcome, int):
@@ -154,9 +158,9 @@ class Supervisor:
         """Returns the saved model's description, or why there is none."""
         job, final = self._job, self._journal.final
         # Only the run's row was lost.
-        saved = read_json(job.results.model(job.key.run_id) / "model.json", {})
-        if saved.get("scores", {}).get("train") is not None and (self._journal.ended or self._journal.damage):
-            return dict(saved)
+        saved = job.results.read_model(job.key.run_id) if self._journal.ended or self._journal.damage else {}
+        if saved.get("scores", {}).get("train") is not None:
+            return saved
         if not final:
             errors = [event.result.error for event in self._journal.told if event.result.error]
             return "no trial left a model" + (f"; the last error: {errors[-1]}" if errors else "")

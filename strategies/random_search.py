@@ -1,6 +1,5 @@
 """Random search."""
 
-
 from keras_tuner.oracles import RandomSearchOracle
 
 from nas1d.strategies.context import Context

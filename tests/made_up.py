@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import sys
 from pathlib import Path
 
@@ -26,6 +27,7 @@ from nas1d.strategies.spaces.paper import PAPER
 
 CARDS = (Gpu("GPU-aaaa", "Big card", 11 * 2**30), Gpu("GPU-bbbb", "Small card", 8 * 2**30))
 WATTS = 100.0
+_A_MODEL = Path(__file__).with_name("version_1") / "study/models/waves.random.0"
 
 
 def make_up(
@@ -84,7 +86,9 @@ def make_up(
             run |= {"status": "completed", "reason": "all trials were run", "verdict": "good", "best_trial": 0}
             run["parameters"] = PAPER.blueprint(config, dataset.shape).parameters
             folder.model(key.run_id).mkdir(parents=True)
-            (folder.model(key.run_id) / "model.json").write_text(json.dumps({"trials": [{"config": config}]}))
+            shutil.copy(_A_MODEL / "model.keras", folder.model(key.run_id))
+            about = json.loads((_A_MODEL / "model.json").read_text()) | {"trials": [{"trial": 0, "config": config}]}
+            (folder.model(key.run_id) / "model.json").write_text(json.dumps(about))
         Table(folder, "runs").add(key.run_id, [run])
     return folder.path
 

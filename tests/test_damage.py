@@ -16,7 +16,7 @@ from nas1d.bench.data.ecg.entries import Entry
 from nas1d.bench.data.ecg.facts import Profile
 from nas1d.bench.data.ecg.new_records import cut_new_record
 from nas1d.bench.data.ecg.recipe import Recipe, Selection
-from nas1d.bench.results.journal import Journal
+from nas1d.bench.results.journal import Journal, append
 from nas1d.bench.results.live import Live
 from nas1d.bench.results.reading import Results
 from nas1d.harness import values
@@ -61,14 +61,49 @@ def test_a_damaged_split_is_refused_with_its_remedy(whole, tmp_path, command):
     folder = shutil.copytree(whole, tmp_path / "study")
     WAYS["cut"](folder / "splits/one.shared.parquet")
     assert "one.shared.parquet is damaged; delete it" in command("watch", folder, status=2)
+    (folder / "splits/one.shared.parquet").unlink()
+    assert "give the study's command again" in command("watch", folder, status=2)
 
 
-@pytest.mark.parametrize("file", ["journal.jsonl", "scratch/predictions/0.npy"])
-def test_resuming_remakes_a_lost_row_and_fails_only_the_run_whose_work_is_damaged(tmp_path, file):
+@pytest.mark.parametrize("content", [b"", b"\xff\xfe junk\n", b'{"a": 1}'])
+def test_no_other_file_stops_a_view_and_those_that_matter_are_named(tmp_path, command, content):
+    folder = shutil.copytree(OLD / "study", tmp_path / "study")
+    for name in ("halt.txt", "command-random.json", "waves.random.1/heartbeat.json"):
+        (folder / "work" / name).write_bytes(content)
+    shutil.rmtree(folder / "telemetry")
+    for name in ("model.json", "model.keras"):
+        with spoiled(folder / "models/waves.random.0" / name, content):
+            assert f"waves.random.0/{name}" in summarise(Results(folder))
+    assert "interrupted" in command("watch", folder).lower()
+
+
+def test_runs_whose_study_json_is_gone_are_not_taken_up(tmp_path, command):
+    (shutil.copytree(OLD / "study", tmp_path / "study") / "study.json").unlink()
+    assert "study.json is missing" in command("run", OLD / "waves.npz", "--out", tmp_path / "study", status=2)
+
+
+def test_any_changed_byte_of_a_journal_is_seen(tmp_path):
+    for event in (events := Journal(OLD / "study/work/waves.random.1/journal.jsonl").events[:1]):
+        append(file := tmp_path / "journal.jsonl", event)
+    line = file.read_bytes()
+    assert Journal(file).events == events
+    for at in range(len(line) - 1):
+        file.write_bytes(line[:at] + bytes([line[at] ^ 1]) + line[at + 1 :])
+        assert Journal(file).damage, at
+
+
+@pytest.mark.parametrize(
+    ("file", "content"), [("journal.jsonl", b"\0\n"), ("journal.jsonl", b""), ("scratch/predictions/0.npy", b"\0")]
+)
+def test_resuming_remakes_a_lost_row_and_fails_only_the_run_whose_work_is_damaged(tmp_path, file, content):
     folder = shutil.copytree(OLD, tmp_path / "old") / "study"
     first = table(folder, "runs").drop("wall_s", "hardware")
     for name in ("runs/waves.random.0.parquet", "work/waves.random.0/heartbeat.json", f"work/waves.random.1/{file}"):
-        (folder / name).write_bytes(b"\0" * 40 + b"\n")
+        (folder / name).write_bytes(content)
+    if not content:  # a table holds a trial that the journal has lost
+        table(folder, "trials")[:1].with_columns(run_id=pl.lit("waves.random.1")).write_parquet(
+            folder / "trials/waves.random.1.000001.parquet"
+        )
     summary, progress = run(
         "waves.npz", "--config", "study.toml", "--out", "study", "--repeats", 3, cwd=folder.parent, status=1
     )

@@ -30,7 +30,7 @@ def describe_outcome(findings: Findings) -> str:
 def model_title(findings: Findings) -> str:
     run, members = findings.best_run, len(findings.best_networks)
     assert run
-    title = {0: "A model that is no longer in the folder", 1: "One network"}.get(members)
+    title = {0: "A model that is damaged or no longer in the folder", 1: "One network"}.get(members)
     return (
         f"{title or f'The average of {members} networks'}, {counted(run['parameters'], 'parameter')}, "
         f"from {counted(run['trials'], 'trial')} in {clock(run['wall_s'])}"

@@ -17,6 +17,7 @@ from nas1d.bench.analysis.resources import Usage
 from nas1d.bench.metrics import ERRORS, sign
 from nas1d.bench.results.reading import Results
 from nas1d.bench.results.schemas import THEN
+from nas1d.strategies.errors import DamageError
 from nas1d.strategies.spaces.blueprint import Blueprint
 
 T = TypeVar("T")
@@ -47,10 +48,15 @@ class Findings:
         self.runs = runs.filter(~pl.col("run_id").is_in(lost))
         self.strategies: list[str] = self.runs["strategy"].unique(maintain_order=True).to_list()
         self.planned = sum(results.repeats.values())
+        self._best_model = results.model(self.best_run["run_id"]) if self.best_run else {}
 
     @cached_property
     def splits(self) -> pl.DataFrame:
-        return self.results.splits.filter(dataset=self.name)
+        if (rows := self.results.splits.filter(dataset=self.name)).is_empty():
+            raise DamageError(
+                f"{self.results.folder.path / 'splits'} lacks {self.name}; give the study's command again"
+            )
+        return rows
 
     @cached_property
     def _scored_splits(self) -> pl.DataFrame:
@@ -175,11 +181,6 @@ class Findings:
         saved = self.runs.drop_nulls("best_trial")
         ranked = saved.sort("val_score", descending=self.metric not in ERRORS, nulls_last=True, maintain_order=True)
         return ranked.row(0, named=True) if len(ranked) else None
-
-    @cached_property
-    def _best_model(self) -> dict[str, Any]:
-        """Its model.json. Empty for a model that was deleted."""
-        return self.results.model(self.best_run["run_id"]) if self.best_run else {}
 
     @cached_property
     def best_networks(self) -> list[Blueprint]:

@@ -1,12 +1,14 @@
 """Where everything lies in a results folder."""
 
 import json
-from collections.abc import Collection, Mapping
+import zipfile
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nas1d.bench.results.versions import PRODUCT, current_study
+from nas1d.bench.results.files import read_json
+from nas1d.bench.results.versions import PRODUCT, current_model, current_study
 from nas1d.strategies.errors import InputError, naming
 
 
@@ -123,6 +125,20 @@ class ResultsFolder:
 
     def model(self, run_id: str) -> Path:
         return self.models if self.of_search else self.models / run_id
+
+    def read_model(self, run_id: str, damaged: Callable[[Path], None] = lambda _: None) -> dict[str, Any]:
+        """Its model.json. Empty if the model was deleted, or is damaged."""
+        file, weights = (self.model(run_id) / name for name in ("model.json", "model.keras"))
+        if not file.exists():
+            return {}
+        if not zipfile.is_zipfile(weights):
+            damaged(weights)
+            return {}
+        try:
+            return current_model(read_json(file, {}))
+        except (KeyError, TypeError, InputError):
+            damaged(file)
+            return {}
 
     def read_study(self) -> dict[str, Any]:
         try:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from nas1d.strategies.protocol import Epoch, Result
 from nas1d.strategies.search import Trial
 
 CPU = "cpu"  # as a device, where a GPU has its UUID
+_CHECKSUM = b', "crc": '
 RunStatus = Literal["completed", "stopped_at_budget", "killed_at_limit", "failed"]
 
 
@@ -45,13 +47,18 @@ Event = Asked | Told | Ended
 def append(path: Path, event: Event) -> None:
     if isinstance(event, Told):
         event = replace(event, result=replace(event.result, predictions=None))
-    with path.open("a") as file:
-        file.write(json.dumps({"event": type(event).__name__.lower(), **asdict(event)}) + "\n")
+    fields = json.dumps({"event": type(event).__name__.lower(), **asdict(event)}).encode()[:-1]
+    with path.open("ab") as file:
+        file.write(b"%s%s%d}\n" % (fields, _CHECKSUM, zlib.crc32(fields)))
         file.flush()
         os.fsync(file.fileno())
 
 
-def _parse(fields: dict[str, Any]) -> Event:
+def _parse(line: bytes) -> Event:
+    fields = json.loads(line)
+    # Format version 1 had no checksums.
+    if "crc" in fields and fields.pop("crc") != zlib.crc32(line.rpartition(_CHECKSUM)[0]):
+        raise ValueError("wrong checksum")
     kind = fields.pop("event")
     if kind == "asked":
         trial = fields.pop("trial")
@@ -97,7 +104,7 @@ class Journal:
 
     def _take(self, line: bytes) -> None:
         try:
-            event = _parse(json.loads(line))
+            event = _parse(line)
             if isinstance(event, Told) and not all(
                 0 <= one < len(self.asked) for one in (event.result.trial, *event.final)
             ):

@@ -1,6 +1,8 @@
 """Where a study stands now, from its locks, journals and heartbeats. Looking again costs little at any size."""
 
 import shlex
+import shutil
+import sys
 from collections import deque
 from functools import partial
 from pathlib import Path
@@ -79,6 +81,8 @@ class Live:
         }
         for run in self.open.values():
             run.refresh()
+            if run.journal.damage:
+                self.results.damaged.add(run.journal.path)
         self.state = "running" if running else "interrupted" if waiting else "finished"
 
     @property
@@ -92,11 +96,14 @@ class Live:
         return str(self.ended.get(key.run_id, {}).get("status", "waiting"))
 
     def halt(self) -> str:
-        return file.read_text("utf-8") if (file := self.results.folder.halt).exists() else ""
+        return file.read_text("utf-8", "replace") if (file := self.results.folder.halt).exists() else ""
 
     def resume_command(self) -> str | None:
         """One that has runs left to do."""
         waiting = next((key for key in self.results.plan if key.run_id not in self.ended), None)
-        if not (waiting and (command := read_json(self.results.folder.command(waiting.strategy), {}))):
+        command = read_json(self.results.folder.command(waiting.strategy), {}) if waiting else {}
+        if command.keys() != {"folder", "arguments"}:
             return None
-        return f"cd {shlex.quote(command['folder'])} && {shlex.join([PRODUCT, *command['arguments']])}"
+        # In a clone it is not on the path.
+        program = PRODUCT if shutil.which(PRODUCT) else str(Path(sys.executable).with_name(PRODUCT))
+        return f"cd {shlex.quote(command['folder'])} && {shlex.join([program, *command['arguments']])}"

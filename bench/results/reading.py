@@ -9,7 +9,6 @@ from typing import Any
 
 import polars as pl
 
-from nas1d.bench.results.files import read_json
 from nas1d.bench.results.folder import ResultsFolder, RunKey, plan_runs
 from nas1d.bench.results.schemas import SCHEMAS
 from nas1d.bench.results.tables import EMPTY_PART, Table
@@ -62,11 +61,7 @@ class Results:
         return table.read(*self._parts[name].get(run_id, [EMPTY_PART]), damaged=self._pass_over)
 
     def model(self, run_id: str) -> dict[str, Any]:
-        """A run's model.json, or nothing."""
-        found: dict[str, Any] = read_json(file := self.folder.model(run_id) / "model.json", {})
-        if file.exists() and not found:
-            self._pass_over(file)
-        return found
+        return self.folder.read_model(run_id, self._pass_over)
 
     def _pass_over(self, file: Path) -> None:
         self.damaged.add(file)

@@ -68,6 +68,10 @@ class Recorder:
         self._cursors = {name: table.cursor(rows.run_id) for name, table in self._tables.items()}
         self._samples: list[dict[str, Any]] = []
 
+    @property
+    def trials_recorded(self) -> int:
+        return self._cursors["trials"]
+
     def add_samples(self, samples: Rows) -> None:
         self._samples += ({"run_id": self._run_id, **sample} for sample in samples)
 

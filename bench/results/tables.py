@@ -32,6 +32,7 @@ class Table:
             draft.mkdir(parents=True, exist_ok=True)
             self._write(draft / f"{EMPTY_PART}.parquet", self._schema.empty_table())
             draft.rename(self._path)
+        self.add(EMPTY_PART, [])  # it may have been set aside as damaged
 
     def has(self, part: str) -> bool:
         return self._file(part).exists()
@@ -52,6 +53,8 @@ class Table:
         return max((int(path.stem.rpartition(".")[2]) for path in self._path.glob(f"{run_id}.*.parquet")), default=0)
 
     def parts(self) -> list[str]:
+        if not self._path.exists():
+            return [EMPTY_PART]  # which then reads as damaged
         return sorted(name.removesuffix(".parquet") for name in os.listdir(self._path) if name.endswith(".parquet"))  # noqa: PTH208
 
     def read(self, *parts: str, damaged: Callable[[Path], None] | None = None) -> pl.DataFrame:

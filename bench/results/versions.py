@@ -12,24 +12,26 @@ _DEVIATIONS_SPANNED = 20
 Description = dict[str, Any]
 
 
-_OF_STUDIES = {"command", "created", "settings", "caps", "strategies", "datasets", "environment"}
-_OF_MODELS = {
-    "run_id",
-    "dataset",
-    "fingerprint",
-    "synthetic",
-    "channel_names",
-    "unequal_lengths",
-    "batch_rows",
-    "metric",
+# The keys that readers rely on.
+_OF_STUDIES = "command created settings caps strategies datasets environment"
+_OF_SETTINGS = "trials epochs total_epochs budget limit space resample"
+_OF_ENTRIES = {
+    "strategies": "name label options source_digest repeats",
+    "datasets": "name fingerprint synthetic task rows length channels classes groups split_given notes split_by metric",
 }
+_OF_MODELS = "run_id dataset fingerprint synthetic channel_names unequal_lengths batch_rows metric parameters scores"
 
 
 def current_study(study: Description) -> Description:
     if _version(study) == 1:
         added: Description = {"unit": "row", "positive": None, "excluded": {}}
         study = study | {"datasets": [added | entry for entry in study["datasets"]]}
-    return _whole(study, _OF_STUDIES)
+    _require(study, _OF_STUDIES)
+    for name, keys in _OF_ENTRIES.items():
+        for entry in study[name]:
+            _require(entry, keys)
+    _require(study["settings"], _OF_SETTINGS)
+    return study | {"format_version": FORMAT_VERSION}
 
 
 def current_model(model: Description) -> Description:
@@ -37,13 +39,15 @@ def current_model(model: Description) -> Description:
         spans = [[0, _DEVIATIONS_SPANNED * deviation] for deviation in model["input_deviation"]]
         model = model | dict.fromkeys(("positive", "calibration", "recipe", "label"))
         model |= {"unit": "row", "positive_codes": [], "input_spans": spans}
-    return _whole(model, _OF_MODELS)
+    _require(model, _OF_MODELS)
+    for trial in model["trials"]:
+        _require(trial, "trial config")
+    return model | {"format_version": FORMAT_VERSION}
 
 
-def _whole(description: Description, keys: set[str]) -> Description:
-    if missing := keys - description.keys():
-        raise KeyError(min(missing))
-    return description | {"format_version": FORMAT_VERSION}
+def _require(description: Description, keys: str) -> None:
+    if missing := [key for key in keys.split() if key not in description]:
+        raise KeyError(missing[0])
 
 
 def _version(description: Description) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -67,5 +68,5 @@ def load_predictions(path: Path) -> Floats:
 def _naming_damage(path: Path) -> Iterator[None]:
     try:
         yield
-    except (zipfile.BadZipFile, ValueError, KeyError, EOFError, FileNotFoundError) as error:
+    except (zipfile.BadZipFile, TokenError, SyntaxError, ValueError, KeyError, EOFError, FileNotFoundError) as error:
         raise DamageError(f"{path} is damaged or missing") from error

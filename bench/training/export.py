@@ -25,7 +25,10 @@ class MismatchError(Exception):
 def export(model: Model, form: str, path: Path) -> float:
     """Returns the largest difference from Keras's outputs. The file is written only if that is small."""
     if not all(map(find_spec, _NEEDS[form])):
-        raise InputError(f'--format {form} needs an extra: pip install "PATH-TO-CLONE[{form}]"')
+        raise InputError(
+            f'--format {form} needs an extra: pip install "PATH-TO-CLONE[{form}]", '
+            "or in a clone, requirements/install dev"
+        )
     x = _probe_rows(model)
     expected = np.asarray(model.keras_model(x))
     with tempfile.TemporaryDirectory() as folder:

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import re
 import resource
 import signal
 import time
@@ -13,7 +14,7 @@ import psutil
 
 from support import is_gone, table, wait_for
 
-HANG, LIMIT = 5, 28  # seconds, in the studies whose trainers and runs are hung
+HANG, LIMIT = 7, 30  # seconds, in the studies whose trainers and runs are hung
 _RUN, _TRAINER = 2, 4  # depths among the coordinator's descendants
 _DAY = 86_400
 
@@ -33,11 +34,11 @@ def _stop_the_command(number, times, study, rng):
             os.killpg(study.process.pid, number)
         time.sleep(rng.uniform(0.02, 0.4))
     process = study.process
-    study.await_end({0, 128 + number, -number})
+    study.await_end({*study.endings, 128 + number, -number})
     if number == signal.SIGKILL and (open_runs := [one for one in study.journals().values() if not one.ended]):
         with open_runs[-1].path.open("a") as journal:
             journal.write('{"event": "told", "elap')  # as a kill in mid-write leaves it
-    return process.returncode != 0
+    return process.returncode not in study.endings
 
 
 def full_disk(study, rng):
@@ -58,8 +59,9 @@ def full_disk(study, rng):
                 member.rlimit(resource.RLIMIT_FSIZE, (most, resource.RLIM_INFINITY))
     study.await_end({0, 1})
     filler.unlink(missing_ok=True)
-    assert process.returncode == 0 or "the same command resumes" in study.said[-1], study.said[-5:]
-    return process.returncode == 1
+    struck = "the same command resumes" in study.said[-1]
+    assert process.returncode in ({1} if struck else study.endings), study.said[-5:]
+    return struck
 
 
 def _goes_on(study):
@@ -71,7 +73,7 @@ def kill_run(study, rng):
     """Or the finisher, if that is at work."""
     if not (found := study.level(_RUN)) or not study.journals():
         return False
-    family = found[0].children(recursive=True)
+    family = [one for depth in (_RUN + 1, _TRAINER) for one in study.level(depth)]
     if struck := _send(found[0], signal.SIGKILL):
         wait_for(lambda: all(map(is_gone, family)), 20)
         _goes_on(study)
@@ -96,9 +98,9 @@ def clock_jump(study, rng):
 
 def _harm_a_trainer(harm, statuses, study, rng):
     def harmed():
-        return [result for result in study.results() if result.status in statuses]
+        return [result for result in study.results() if result.status not in ("completed", "stopped", "diverged")]
 
-    before = len(harmed())
+    before = harmed()
     with contextlib.suppress(psutil.Error):
         busy = [one for one in study.level(_TRAINER) if one.status() == "running" and one.io_counters().write_count > 9]
         if not busy:
@@ -106,8 +108,11 @@ def _harm_a_trainer(harm, statuses, study, rng):
         harm(trainer := rng.choice(busy))
         wait_for(lambda: is_gone(trainer), LIMIT + 20)
         time.sleep(0.3)
-    assert all(result.seconds < LIMIT * 3 / 4 for result in harmed() if result.status == "timed_out")
-    return len(harmed()) > before
+    news = [result for result in harmed() if result not in before]
+    assert not news or statuses & {result.status for result in news}, news
+    silences = (int(re.findall(r"\d+", result.error)[0]) for result in news if result.status == "timed_out")
+    assert all(HANG <= seconds <= HANG + 4 for seconds in silences)
+    return bool(news)
 
 
 def _cap_memory(trainer):

@@ -15,7 +15,7 @@ def exact(data, scratch, strategy, seed, extra=0, log=print):
     """One trainer and a count of trials: it must end as an unbroken study does. `frugal` decides by the clock."""
     rng = random.Random(f"{seed} exact {strategy}")
     flags = ["--strategies", strategy, "--trials", 7, "--epochs", 4, "--trainers", 1, "--gpus", "none", "--seed", seed]
-    with Study(data, scratch, flags) as study:
+    with Study(data, scratch, flags, endings={0}) as study:
         struck = _strike_all(study, _drawn([*STOPS, *SLIPS], [*STOPS], extra, rng), rng, log)
         if not study.process:
             study.resume(runs_ahead=0)
@@ -33,7 +33,7 @@ def rough(data, scratch, strategy, seed, extra=0, log=print):
     rng = random.Random(f"{seed} rough {strategy}")
     flags = ["--strategies", strategy, "--trials", "unlimited", "--epochs", 27, "--trainers", 2, "--gpus", "none"]
     flags += ["--seed", seed, "--hang", f"{HANG}s", "--limit", f"{LIMIT}s"]
-    with Study(data, scratch, flags) as study:
+    with Study(data, scratch, flags, endings={0, 1}) as study:
         names = _drawn([*HARMS, "SIGKILL the coordinator"], [*HARMS, *SLIPS, *STOPS], extra, rng)
         struck = _strike_all(study, [*names, LAST], rng, log)
         study.await_end({1})
@@ -56,14 +56,16 @@ def _strike_all(study, names, rng, log):
 
 def _strike(study, name, rng):
     if study.process and not study.is_alive:
-        study.await_end({0})
+        study.await_end(study.endings)
     is_starting = study.process is None
     if is_starting:
         study.resume()
     if is_starting and name in STOPS and rng.random() < _DURING_START:
-        time.sleep(rng.uniform(0.2, 4))
+        time.sleep(rng.uniform(0.7, 4))
     else:
         told = len(study.results()) + (is_starting or rng.random() < 0.5)
         wait_for(lambda: len(study.results()) >= told or not study.is_alive)
         time.sleep(rng.uniform(0, 1.2))
+        if study.is_alive:
+            study.check_it_shows_as_running()
     return study.is_alive and FAULTS[name](study, rng)

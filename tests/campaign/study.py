@@ -29,7 +29,8 @@ def read_everywhere(folder, name):
 class Study:
     """It gets more repeats as faults use them up."""
 
-    def __init__(self, data, scratch, flags):
+    def __init__(self, data, scratch, flags, endings):
+        self.endings = endings  # the exit statuses of a command that ran to its end
         self.data, self.flags, self.out, self.clock = data, flags, scratch / "disk/results", scratch / "clock"
         self.out.parent.mkdir(parents=True, exist_ok=True)
         self.set_clock(0)
@@ -73,7 +74,8 @@ class Study:
         draft.replace(self.clock)
 
     def journals(self):
-        return {path.parent.name: Journal(path) for path in sorted(self.out.glob("work/*/journal.jsonl"))}
+        paths = sorted(self.out.glob("work/*/journal.jsonl"), key=lambda path: int(path.parent.suffix[1:]))
+        return {path.parent.name: Journal(path) for path in paths}
 
     def results(self):
         return [told.result for journal in self.journals().values() for told in journal.told]
@@ -90,6 +92,10 @@ class Study:
             self._family.update(members := [head, *head.children(recursive=True)])
             return members
         return []
+
+    def check_it_shows_as_running(self):
+        if (live := Live(self.out)).state != "running":
+            assert live.state == "finished"
 
     def resume(self, runs_ahead=1):
         self.repeats = max(self.repeats, self.ended() + runs_ahead)

@@ -15,13 +15,14 @@ from nas1d.bench.data.readers.ts import read_ts
 from nas1d.bench.data.reading import Reading, Rows
 from nas1d.strategies.errors import InputError, naming
 
+_ROWS: dict[str, Callable[[Path, Reading], Rows]] = {".ts": read_ts, ".npz": read_npz}
 _SHEETS: dict[str, Callable[[Path, Wanted], Sheet]] = {
     **dict.fromkeys((".tsv", ".txt", ".csv"), read_delimited),
     **dict.fromkeys((".parquet", ".pq"), read_parquet),
     **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), read_excel),
 }
 # Where a folder has a data set in several forms, the first of these is read.
-SUFFIXES = (".ts", ".npz", *_SHEETS)
+SUFFIXES = (*_ROWS, *_SHEETS)
 
 
 def read_file(path: Path, reading: Reading) -> Rows:
@@ -29,8 +30,8 @@ def read_file(path: Path, reading: Reading) -> Rows:
     with naming(path):
         if suffix not in SUFFIXES:
             raise InputError(f"only {', '.join(SUFFIXES)} files hold rows; raw ECG records go through prepare first")
-        if suffix not in _SHEETS:
-            return (read_ts if suffix == ".ts" else read_npz)(path, reading)
+        if suffix in _ROWS:
+            return _ROWS[suffix](path, reading)
         named = (reading.label, reading.group, reading.test_where and reading.test_where.column, *reading.by)
         return sheet_rows(read_sheet(path, Wanted(tuple(name for name in named if name), reading.sheet)), reading)
 
