@@ -130,7 +130,8 @@ def test_a_damaged_or_vanished_study_is_named_and_the_keys_still_work(tmp_path):
 
     async def script(pilot, after):
         assert "too few repeats" in await after()
-        assert file.name in next(iter(pilot.app._notifications)).message
+        pilot.app.look_again()
+        assert file.name in await after("1")
         shutil.rmtree(folder)
         pilot.app.look_again()
         assert "cannot be read now" in await after("2", "3", "4", "1")

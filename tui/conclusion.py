@@ -135,7 +135,7 @@ def _troubles(findings: Findings) -> Iterator[str]:
 
 
 def damage(results: Results) -> Iterator[str]:
-    if names := [f"{path.parent.name}/{path.name}" for path in sorted(results.damaged)]:
+    if names := [f"{path.parent.name}/{path.name}" for path in sorted(results.damaged.copy())]:
         yield f"Damaged or missing, so that what they held of their runs is left out: {listed(names, 10)}."
 
 

@@ -26,6 +26,7 @@ from nas1d.tui.app.results import ResultsPane
 from nas1d.tui.app.rows import Rows
 from nas1d.tui.app.runs import Runs
 from nas1d.tui.app.trials import Trials
+from nas1d.tui.conclusion import damage
 from nas1d.tui.progress import interruption
 from nas1d.tui.text import one_line, titled
 
@@ -128,7 +129,8 @@ class StudyApp(App[Choice | int]):
                 (f" {live.state.upper()} ", "bold reverse"), f" {data} · ", one_line(str(live.results.folder.path))
             )
         )
-        self._trouble.say(interruption(live) if live.state == "interrupted" else "")
+        stopped = [interruption(live)] if live.state == "interrupted" else []
+        self._trouble.say("\n".join([*stopped, *damage(live.results)]))
         self._panes[self._tabs.active or "overview"].show()
 
     def on_tabbed_content_tab_activated(self) -> None:
