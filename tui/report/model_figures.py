@@ -1,4 +1,4 @@
-"""Figures of the data and of the best model."""
+"""Figures of the data and of the best model's networks."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,7 +8,6 @@ from nas1d.bench.metrics import ERRORS
 from nas1d.strategies.spaces.blueprint import Blueprint
 from nas1d.tui.exhibits import dataset_title
 from nas1d.tui.network import layer_rows, recipe_words
-from nas1d.tui.report.answer_figures import answer_plates
 from nas1d.tui.report.canvas import COLOURS, Plate, new_figure, short
 from nas1d.tui.text import counted
 
@@ -38,15 +37,13 @@ def signal_plate(findings: Findings) -> Plate:
     return Plate("signals", figure, f"The first training row of each {kind}.{''.join(limits)}")
 
 
-def model_plates(findings: Findings) -> Iterator[Plate]:
+def network_plates(findings: Findings) -> Iterator[Plate]:
     for number, (blueprint, count) in enumerate(Counter(findings.best_networks).items(), 1):
         copies = f"{count} members, with other seeds. " * (count > 1)
         caption = (
             f"{copies}{counted(blueprint.parameters, 'parameter')}. Training: {', '.join(recipe_words(blueprint))}."
         )
         yield _diagram(f"network-{number}", blueprint, caption)
-    if tested := findings.best_tested:
-        yield from answer_plates(tested)
 
 
 def _diagram(name: str, blueprint: Blueprint, caption: str) -> Plate:

@@ -11,8 +11,9 @@ from nas1d.tui.clinical import clinical_figures, exclusions, recalls
 from nas1d.tui.conclusion import best_model_line, conclusion, damage
 from nas1d.tui.exhibits import dataset_title, exhibits, rank_exhibit
 from nas1d.tui.outcome import model_title, score_lines
+from nas1d.tui.report.answer_figures import answer_plates
 from nas1d.tui.report.folder import ReportFolder
-from nas1d.tui.report.model_figures import model_plates, signal_plate
+from nas1d.tui.report.model_figures import network_plates, signal_plate
 from nas1d.tui.report.study_figures import comparison_plates, profile_plate, resource_plate
 from nas1d.tui.summary import NOTHING_ENDED
 from nas1d.tui.text import clock, compact, counted
@@ -36,6 +37,7 @@ def write_report(results: Results, out: Path, target: float | None) -> list[Find
         progress=f"{len(results.runs)} of {counted(len(results.plan), 'run')} ended",
         took=clock(sum(results.runs["wall_s"])),
         created=results.study["created"],
+        of_search=results.folder.of_search,
         datasets=datasets,
         ranks=ranks,
         profiles=folder.pictures([profile_plate(every)] if ranks else [], "all"),
@@ -47,16 +49,20 @@ def write_report(results: Results, out: Path, target: float | None) -> list[Find
 
 def _section(findings: Findings, folder: ReportFolder) -> dict[str, object]:
     title, name, best, tested = dataset_title(findings), findings.name, findings.best_run, findings.best_tested
+    of_search = findings.results.folder.of_search
     return {
         "name": name,
         "title": title,
-        "conclusion": conclusion(findings),
+        "conclusion": [*score_lines(findings), *damage(findings.results)]
+        if of_search and best
+        else conclusion(findings),
         "tables": folder.exhibits(exhibits(findings), title),
         "figures": folder.pictures(comparison_plates(findings), name),
         "resources": folder.pictures([resource_plate(findings)], name),
         "model": [best_model_line(findings, f"run {best['run_id']}"), f"{model_title(findings)}."] if best else [],
-        "model_scores": list(score_lines(findings)),
-        "model_figures": folder.pictures(model_plates(findings), name),
+        "model_scores": [] if of_search else list(score_lines(findings)),
+        "answer_figures": folder.pictures(answer_plates(tested) if tested else [], name),
+        "networks": folder.pictures(network_plates(findings), name),
         "model_tables": folder.exhibits([clinical_figures(tested), recalls(tested)] if tested else [], title),
         "data": _data_facts(findings),
         "excluded": folder.exhibits([exclusions(findings.dataset)], title),
