@@ -199,7 +199,7 @@ def _parser() -> argparse.ArgumentParser:
     race.add_argument("--peers", type=time, default=300.0, metavar="TIME", help="the peers' budget (5m)")
     race.add_argument("--ours", type=time, nargs="+", default=[30.0, 120.0, 300.0], metavar="TIME", help="(30s 2m 5m)")
     race.add_argument("--seeds", type=whole(1), default=3, metavar="N", help="for each side and budget (3)")
-    _add_settings(race, [*READING, "split"])
+    _add_settings(race, [name for name in (*READING, "split") if name != "unit"])
     return parser
 
 

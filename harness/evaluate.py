@@ -47,14 +47,12 @@ def evaluate(
             Path(source).resolve().stem,
             _from_records(model, source, applied, reading, selection, table, record),
         )
-    elif (
-        table
-        or record
-        or selection != Selection(selection.label, selection.group, positive=selection.positive, by=selection.by)
-    ):
-        raise InputError(f"{source} is rows already; --labels, and the flags that choose records, go with raw records")
     else:
         title, rows = read_source(source, reading)
+        if table or record or selection.keep or selection.exclude:
+            raise InputError(
+                f"{source} is rows already; --labels, and the flags that choose records, go with raw records"
+            )
     with naming(source):
         evaluation = _evaluate(model, name_for(title), source == synthetic.NAME, rows, reading, applied)
     if not out:
