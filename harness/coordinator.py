@@ -3,21 +3,23 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from nas1d.bench.data.dataset import Dataset
 from nas1d.bench.data.search_rows import SearchRows
 from nas1d.bench.data.splits import Split, make_split, split_seed, split_unit
-from nas1d.bench.metrics import metric_for
+from nas1d.bench.metrics import RANKING, metric_for
 from nas1d.bench.results.attempts import revoke_all
 from nas1d.bench.results.data_tables import keep_samples, keep_split
 from nas1d.bench.results.files import write_json
 from nas1d.bench.results.folder import ResultsFolder, RunKey, plan_runs
 from nas1d.bench.results.journal import Journal
+from nas1d.bench.results.reading import Results
 from nas1d.bench.results.tables import Table
 from nas1d.harness.errors import HaltError
 from nas1d.harness.gpus import has_card_on_bus
@@ -117,6 +119,10 @@ class _Coordinator:
         self._datasets = {dataset.name: dataset for dataset in datasets}
         self._split_by = {dataset.name: split_unit(dataset, settings.split) for dataset in datasets}
         self._first_splits = {dataset.name: self._make_split(dataset, 0) for dataset in datasets}
+        if settings.resample and settings.metric in RANKING:
+            # A later repeat's split may lack a class that the first has.
+            for dataset, repeat in product(datasets, range(1, settings.repeats)):
+                self._make_split(dataset, repeat)
         memory = settings.max_memory or min(share.memory_cap(settings.trainers) for share in place.shares)
         self._caps = Caps(**study["caps"]) if study else Caps(settings.max_parameters, settings.max_macs, memory)
         checked = self._check_strategies()
@@ -142,10 +148,10 @@ class _Coordinator:
         self._introduce(len(plan), len(plan) - len(missing))
         if call.behind_tui:
             detach(folder)
-        progress = Progress(plan, list(ended.values()), asdict(settings), len(self._place.shares))
+        progress = Progress(Results(folder.path), plan, list(ended.values()), len(self._place.shares))
 
         def on_tick(job: Job, journal: Journal, elapsed_s: float) -> None:
-            progress.tick(job.key, job.metric, journal, elapsed_s)
+            progress.tick(job.key, journal, elapsed_s)
 
         def on_end(job: Job, row: dict[str, Any]) -> None:
             ended[job.key.run_id] = row
@@ -191,7 +197,7 @@ class _Coordinator:
 
     def _check_strategies(self) -> dict[str, dict[str, str | None]]:
         data = {
-            name: (dataset.shape, SearchRows.of(dataset, self._first_splits[name]).held_out())
+            name: (dataset.shape, SearchRows.of(dataset, self._first_splits[name]).held_out)
             for name, dataset in self._datasets.items()
         }
         check = partial(self._launcher.call, "nas1d.harness.preflight:check_set_up")

@@ -32,7 +32,7 @@ def run_search(job: Job, rows: SearchRows, rows_to_score: int, origin: float) ->
     strategy_class, digest = load_with_digest(job.strategy.name)
     if digest != job.source_digest:
         raise HaltError(f"the source of {job.strategy.name} changed during the study; restore it to resume")
-    context = make_context(job.settings, job.shape, job.caps, job.seed, rows.held_out(), rows_to_score)
+    context = make_context(job.settings, job.shape, job.caps, job.seed, rows.held_out, rows_to_score)
     status: RunStatus
     try:
         search = Search(create(strategy_class, context, job.strategy.options))
@@ -57,7 +57,7 @@ class _Run:
         self._folder, self._budget = job.folder, job.settings.budget
         self._search, self._pool = search, pool
         self._rows_to_score, self._train_rows, self._origin = rows_to_score, len(rows.fold(None)[0]), origin
-        self._held_out = rows.held_out()
+        self._held_out = rows.held_out
         self._row_seconds: dict[int, float] = {}
         self._failures_in_a_row = 0
 

@@ -57,6 +57,14 @@ def test_a_damaged_table_file_is_named_and_the_other_runs_count(whole, tmp_path,
         assert ("3 of 4 runs have ended" in said) == (runs == 3)
 
 
+@pytest.mark.parametrize("name", ["runs", "predictions", "trials", "splits"])
+def test_a_file_that_the_system_withholds_is_not_taken_for_damaged(whole, tmp_path, command, name):
+    folder = shutil.copytree(whole, tmp_path / "study")
+    (file := next(folder.glob(f"{name}/one.*parquet"))).unlink()
+    file.symlink_to(file.name)  # root may read a file of any mode, but not a loop
+    assert f"{file.name}: Too many levels of symbolic links" in command("watch", folder, status=2)
+
+
 def test_a_damaged_split_is_refused_with_its_remedy(whole, tmp_path, command):
     folder = shutil.copytree(whole, tmp_path / "study")
     WAYS["cut"](folder / "splits/one.shared.parquet")

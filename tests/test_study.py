@@ -13,6 +13,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from nas1d.bench.data.splits import make_split, split_seed
 from nas1d.bench.results.schemas import SCHEMAS
 from support import SHARED_DATA, TABLES, TESTS, TINY, finish, outcomes, run, snapshot, start, table, waves
 
@@ -67,6 +68,8 @@ def test_runs_go_repeat_by_repeat_and_all_learn(study):
 def test_the_output_is_plain_and_has_the_papers_tables(study):
     folder, results, progress, _ = study
     assert "left" in progress
+    rows = dict(table(folder, "splits")["split"].value_counts().rows())
+    assert re.search(rf"validation \S+ on {rows['validation']} rows, test \S+ on {rows['test']} rows", progress)
     assert not any(noise in (results + progress).lower() for noise in ("tensorflow", "cuda", "warning", "\x1b"))
     greedy = table(folder, "runs").filter(strategy="greedy")
     rows = [line.split() for line in results.splitlines()]
@@ -256,6 +259,18 @@ def test_a_strategy_can_use_folds_an_ensemble_and_a_refit(data, out, tmp_path):
         # These models have trained on validation rows.
         assert model["scores"]["validation"] is None
         assert model["scores"]["test"] > 0.6
+
+
+def test_a_later_repeats_split_that_has_no_auroc_is_refused_before_anything_is_written(data, out, command, monkeypatch):
+    def third_is_lopsided(dataset, unit, seed, holdout):
+        split = make_split(dataset, unit, seed, holdout)
+        split.parts[(split.parts == "test") & (dataset.y > 0) & (seed == split_seed(0, 2))] = "train"
+        return split
+
+    monkeypatch.setattr("nas1d.harness.coordinator.make_split", third_is_lopsided)
+    flags = [*TINY, "--repeats", 3, "--resample", "--metric", "auroc"]
+    assert "the test part has one class only" in command("run", data, "--out", out, *flags, status=2)
+    assert not out.exists()
 
 
 def test_equal_epochs_resampled_on_two_data_sets_one_of_them_synthetic(data, out):

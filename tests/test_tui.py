@@ -1,6 +1,8 @@
 """The TUI under Textual's Pilot, on made-up studies."""
 
 import asyncio
+import json
+import re
 import shutil
 from contextlib import ExitStack
 
@@ -92,6 +94,26 @@ def test_tables_sort_by_key_and_by_mouse_and_open_the_chosen_row(study):
         assert "runs ended" in await after()
 
     drive(study, script)
+
+
+@pytest.mark.parametrize(("unit", "column"), [("row", "row"), ("subject", "group")])
+def test_scores_name_their_unit_and_their_own_repeats_n(tmp_path, unit, column):
+    make_up(tmp_path, {"random": 0.5}, 3, rows=90, subjects=37, resample=True)
+    study = json.loads((tmp_path / "study.json").read_text())
+    study["datasets"][0]["unit"] = unit
+    (tmp_path / "study.json").write_text(json.dumps(study))
+    splits = table(tmp_path, "splits")
+
+    def on(repeat, part):
+        return rf"\d\.\d{{4}} +(on )?{splits.filter(repeat=repeat, split=part)[column].n_unique()} {unit}s"
+
+    async def script(_, after):
+        text = await after("2")
+        assert all(re.search(rf"{n} completed +{on(n, 'validation')} +{on(n, 'test')}", text) for n in range(3)), text
+        assert re.search(on(2, "validation"), await after("3"))
+        assert re.search(f"Validation accuracy {on(2, 'validation')}", await after("enter"))
+
+    drive(tmp_path, script)
 
 
 def test_a_trial_shows_its_layers_curve_and_error_as_text(study):

@@ -9,6 +9,7 @@ from nas1d.bench.metrics import signed
 from nas1d.bench.results.folder import RunKey
 from nas1d.bench.results.journal import Journal
 from nas1d.bench.results.live import Live
+from nas1d.bench.results.reading import Results
 from nas1d.tui.text import clock, counted, say, score
 
 _CAUSE_LETTERS = 400
@@ -53,10 +54,25 @@ class Forecast:
         return None if guess is None else max(elapsed_s, min(guess, budget))
 
 
-def run_state(journal: Journal, metric: str, trials: int | None) -> str:
-    scores = [event.result.score for event in journal.told if event.result.score is not None]
+def scored_on(results: Results, key: RunKey, part: str | int | None) -> str | None:
+    """Such as "45 records". `part` is a part's name, or a trial's fold."""
+    count = results.sizes(key).get("validation" if part is None else part)
+    return counted(count, results.datasets[key.dataset]["unit"]) if count else None
+
+
+def sized_score(value: float | None, results: Results, key: RunKey, part: str | int | None) -> str:
+    size = value is not None and scored_on(results, key, part)
+    return f"{score(value)} on {size}" if size else score(value)
+
+
+def run_state(results: Results, key: RunKey, journal: Journal) -> str:
+    trials, metric = results.study["settings"]["trials"], results.datasets[key.dataset]["metric"]
+    scores = {event.result.trial: event.result.score for event in journal.told if event.result.score is not None}
     done = f"{len(journal.told)}/{trials} trials" if trials else counted(len(journal.told), "trial")
-    return f"{done}, best validation {score(signed(metric, max(scores, default=None)))}"
+    if not scores:
+        return f"{done}, best validation -"
+    best, _ = journal.asked[max(scores, key=scores.__getitem__)]
+    return f"{done}, best validation {sized_score(signed(metric, scores[best.number]), results, key, best.fold)}"
 
 
 def interruption(live: Live) -> str:
@@ -74,18 +90,18 @@ def standing(live: Live) -> str:
 
 class Progress:
     def __init__(
-        self, plan: Sequence[RunKey], ended: Iterable[Mapping[str, Any]], settings: Mapping[str, Any], at_once: int
+        self, results: Results, plan: Sequence[RunKey], ended: Iterable[Mapping[str, Any]], at_once: int
     ) -> None:
-        self._planned, self._trials, self._forecast = len(plan), settings["trials"], Forecast(plan, ended, settings)
-        self._at_once = at_once
+        self._results, self._planned, self._at_once = results, len(plan), at_once
+        self._forecast = Forecast(plan, ended, results.study["settings"])
         self._going: dict[RunKey, tuple[Journal, float]] = {}
         self._last_lines: dict[RunKey, float] = {}
 
-    def tick(self, key: RunKey, metric: str, journal: Journal, elapsed_s: float) -> None:
+    def tick(self, key: RunKey, journal: Journal, elapsed_s: float) -> None:
         self._going[key] = journal, elapsed_s
         if elapsed_s - self._last_lines.setdefault(key, elapsed_s) >= min(max(elapsed_s / 10, 5), 300):
             self._last_lines[key] = elapsed_s
-            self._line(key, f"{run_state(journal, metric, self._trials)}, {clock(elapsed_s)}")
+            self._line(key, f"{run_state(self._results, key, journal)}, {clock(elapsed_s)}")
 
     def ended(self, key: RunKey, run: dict[str, Any]) -> None:
         self._forecast.add(run)
@@ -94,7 +110,8 @@ class Progress:
         state = (
             f"{run['status'].replace('_', ' ')} in {clock(run['wall_s'])} ({run['reason']}); "
             f"{counted(run['trials'], 'trial')}{failed}, "
-            f"validation {score(run['val_score'])}, test {score(run['test_score'])}"
+            f"validation {sized_score(run['val_score'], self._results, key, 'validation')}, "
+            f"test {sized_score(run['test_score'], self._results, key, 'test')}"
         )
         self._line(key, state)
 

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from nas1d.bench.analysis.intervals import Interval, central, exact_at_the_ends, resampled
 from nas1d.bench.data.arrays import Floats, Indices, Mask, Targets
 from nas1d.bench.metrics import ERRORS, RANKING, Tally, tally
+from nas1d.bench.results.schemas import UNIT_COLUMNS
 
-UNIT_COLUMNS = {"subject": "group", "record": "record", "row": "row"}
 CLINICAL = ("auroc", "auprc", "sensitivity", "specificity", "ppv", "npv", "brier")
 _MOST_CLASSES = 20  # that get clinical figures
 FIGURES = pl.Schema({"figure": pl.String, "value": pl.Float64, "low": pl.Float64, "high": pl.Float64})
@@ -81,7 +81,7 @@ class Appraisal:
     def cluster_count(self) -> int:
         return int(self.clusters.max()) + 1
 
-    @property
+    @cached_property
     def rarest_count(self) -> int:
         """The clusters of the class that has the fewest, among those that occur."""
         return min(len(set(self.clusters[self.labels == one])) for one in set(self.labels))

@@ -1,6 +1,7 @@
 """The rows that a search may see, and the scaling fitted on them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -83,6 +84,7 @@ class SearchRows:
         """A regression learns standardised values, so that one set of learning rates suits any unit."""
         return Scaling.fit(self.y[:, None, None], train) if self.shape.is_regression else None
 
+    @cached_property
     def held_out(self) -> dict[int | None, HeldOut]:
         """For the study's validation part, and for each fold."""
         folds = {fold: self.fold(fold)[1] for fold in [None, *np.unique(self.folds).tolist()]}

@@ -10,13 +10,13 @@ from nas1d.bench.data.dataset import Dataset
 from nas1d.bench.data.splits import Split
 from nas1d.bench.metrics import decide
 from nas1d.bench.results.folder import ResultsFolder
-from nas1d.bench.results.tables import Table
+from nas1d.bench.results.tables import Table, split_part
 
 
 def keep_split(folder: ResultsFolder, dataset: Dataset, repeat: int | None, split: Split) -> Split:
     """Store a split and return it, unless the folder has one: a study's split outlives a change of libraries."""
     table, rows = Table(folder, "splits"), np.arange(len(dataset.y))
-    part = f"{dataset.name}.{'shared' if repeat is None else repeat}"
+    part = split_part(dataset.name, repeat)
     columns = {"dataset": [dataset.name] * len(rows), "repeat": [repeat] * len(rows), "split": split.parts.tolist()}
     table.add(part, columns | _keys(dataset, rows) | {"fold": np.ma.masked_less(split.folds, 0)})
     stored = table.read(part)

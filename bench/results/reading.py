@@ -10,8 +10,8 @@ from typing import Any
 import polars as pl
 
 from nas1d.bench.results.folder import ResultsFolder, RunKey, plan_runs
-from nas1d.bench.results.schemas import SCHEMAS
-from nas1d.bench.results.tables import EMPTY_PART, Table
+from nas1d.bench.results.schemas import SCHEMAS, UNIT_COLUMNS
+from nas1d.bench.results.tables import EMPTY_PART, Table, split_part
 from nas1d.strategies.errors import InputError
 from nas1d.strategies.spaces import SPACES
 from nas1d.strategies.spaces.blueprint import Blueprint, Shape
@@ -31,6 +31,7 @@ class Results:
         self.damaged: set[Path] = set()  # the files that have been passed over so far
         self._warn = warn
         self._parts: dict[str, dict[str, list[str]]] = {}
+        self._sizes: dict[str, dict[str | int, int]] = {}
 
     def __getattr__(self, name: str) -> pl.DataFrame:
         if name not in SCHEMAS:
@@ -59,6 +60,15 @@ class Results:
                 parts[".".join(part.split(".")[:3])].append(part)
             self._parts[name] = parts
         return table.read(*self._parts[name].get(run_id, [EMPTY_PART]), damaged=self._pass_over)
+
+    def sizes(self, key: RunKey) -> dict[str | int, int]:
+        """The units in each part and each fold of a run that has begun."""
+        part = split_part(key.dataset, key.repeat if self.study["settings"]["resample"] else None)
+        if part not in self._sizes:
+            rows = Table(self.folder, "splits").read(part, damaged=self.damaged.add)
+            units = pl.col(UNIT_COLUMNS[self.datasets[key.dataset]["unit"]]).n_unique()
+            self._sizes[part] = dict(row for by in ("split", "fold") for row in rows.group_by(by).agg(units).rows())
+        return self._sizes[part]
 
     def model(self, run_id: str) -> dict[str, Any]:
         return self.folder.read_model(run_id, self._pass_over)

@@ -3,6 +3,7 @@
 import pyarrow as pa
 
 THEN = ", then "  # between the machines in `hardware`, for a run that moved
+UNIT_COLUMNS = {"subject": "group", "record": "record", "row": "row"}  # in `predictions` and `splits`
 
 _TEXT, _WHOLE, _REAL, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 

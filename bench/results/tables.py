@@ -21,6 +21,10 @@ Rows = Sequence[Mapping[str, Any]]
 Columns = Mapping[str, Any]
 
 
+def split_part(dataset: str, repeat: int | None) -> str:
+    return f"{dataset}.{'shared' if repeat is None else repeat}"
+
+
 class Table:
     def __init__(self, folder: ResultsFolder, name: str) -> None:
         self._path, self._staging, self._schema = (folder.path / name, folder.staging, SCHEMAS[name])
@@ -58,23 +62,34 @@ class Table:
         return sorted(name.removesuffix(".parquet") for name in os.listdir(self._path) if name.endswith(".parquet"))  # noqa: PTH208
 
     def read(self, *parts: str, damaged: Callable[[Path], None] | None = None) -> pl.DataFrame:
-        """The rows of some parts, or else of all. A file that cannot be read is left out if `damaged` takes it."""
+        """The rows of some parts, or else of all. A damaged file is left out if `damaged` takes it."""
         # An absolute path is one that polars cannot take for a URL.
         folder = str(self._path.absolute())
         with naming(self._path):
             parts = parts or tuple(self.parts())
-        with contextlib.suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
-            rows = pl.read_parquet([f"{folder}/{part}.parquet" for part in parts], glob=False, hive_partitioning=False)
-            if rows.schema == self.frame([]).schema:
-                return rows
+        if (rows := self._parsed([f"{folder}/{part}.parquet" for part in parts])) is not None:
+            return rows
         # polars does not say which file it was.
         if half := len(parts) // 2:
             return pl.concat([self.read(*some, damaged=damaged) for some in (parts[:half], parts[half:])])
-        if parts and damaged is None:
-            raise DamageError(f"{self._file(parts[0])} is damaged; delete it, and give the study's command again")
-        if parts and damaged:
-            damaged(self._file(parts[0]))
+        return self._read_doubtful(self._file(parts[0]), damaged) if parts else self.frame([])
+
+    def _read_doubtful(self, file: Path, damaged: Callable[[Path], None] | None) -> pl.DataFrame:
+        """Only its content can show damage: a file that the system will not give us may be sound."""
+        with naming(file), contextlib.suppress(FileNotFoundError):
+            if (rows := self._parsed(file.read_bytes())) is not None:
+                return rows
+        if damaged is None:
+            raise DamageError(f"{file} is damaged; delete it, and give the study's command again")
+        damaged(file)
         return self.frame([])
+
+    def _parsed(self, source: list[str] | bytes) -> pl.DataFrame | None:
+        with contextlib.suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+            rows = pl.read_parquet(source, glob=False, hive_partitioning=False)
+            if rows.schema == self.frame([]).schema:
+                return rows
+        return None
 
     def frame(self, rows: Rows) -> pl.DataFrame:
         """Rows that are not stored yet, as `read` would give them."""

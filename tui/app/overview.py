@@ -95,7 +95,7 @@ class Overview(Pane, can_focus=True):
             budget, limit = settings["budget"], settings["limit"]
             times = f" {clock(run.elapsed_s)} of budget {clock(budget)} (┃), limit {clock(limit)}"
             yield Text.assemble(("Run   ", "bold"), _bar(run.elapsed_s / limit, width, budget / limit), times)
-            state = run_state(run.journal, live.results.datasets[run.key.dataset]["metric"], settings["trials"])
+            state = run_state(live.results, run.key, run.journal)
             yield Text(f"      {run.key.run_id}: {state}" + f" (one of {at_once} running)" * (at_once > 1))
 
     def _grid(self) -> Text:

@@ -5,6 +5,7 @@ from textual.app import ComposeResult
 
 from nas1d.tui.app.pane import Pane
 from nas1d.tui.app.rows import Column, Rows
+from nas1d.tui.progress import scored_on
 from nas1d.tui.text import clock, compact, score
 
 STATUS = Column("status", "status", lambda status: status.replace("_", " "))
@@ -14,13 +15,16 @@ _COLUMNS = [
     Column("repeat", "repeat"),
     STATUS,
     Column("val_score", "validation", score),
+    Column("val_size", "on"),
     Column("test_score", "test", score),
+    Column("test_size", "on"),
     Column("wall_s", "time", clock),
     Column("trials", "trials", compact),
     Column("failed_trials", "failed", compact),
     Column("epochs", "epochs", compact),
     Column("parameters", "parameters", compact),
     Column("train_score", "train", score),
+    Column("train_size", "on"),
     Column("verdict", "verdict"),
     Column("reason", "reason"),
 ]
@@ -43,4 +47,9 @@ class Runs(Pane):
                 or {"run_id": key.run_id, **vars(key), "status": "waiting"} | going.get(key.run_id, {})
                 for key in live.results.plan
             ]
-            self.query_one(Rows).fill(pl.DataFrame(rows, live.results.runs.schema))
+            frame = pl.DataFrame(rows, live.results.runs.schema)
+            for name, part in (("train", "train"), ("val", "validation"), ("test", "test")):
+                scores = zip(live.results.plan, frame[f"{name}_score"], strict=True)
+                sizes = [None if value is None else scored_on(live.results, key, part) for key, value in scores]
+                frame = frame.with_columns(pl.Series(f"{name}_size", sizes, pl.String))
+            self.query_one(Rows).fill(frame)

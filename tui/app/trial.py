@@ -16,7 +16,8 @@ from nas1d.bench.results.live import Live
 from nas1d.tui.app.chart import Chart, Line, colour
 from nas1d.tui.app.pane import Words, in_background
 from nas1d.tui.network import describe_network
-from nas1d.tui.text import counted, score, table
+from nas1d.tui.progress import sized_score
+from nas1d.tui.text import counted, table
 
 
 class TrialScreen(ModalScreen[None]):
@@ -36,9 +37,10 @@ class TrialScreen(ModalScreen[None]):
             if trial["error"]:
                 yield Words(trial["error"], classes="trouble")
             device = f" on {trial['device']}" * bool(trial["device"])
+            scored = sized_score(trial["val_score"], self._live.results, self._key, trial["fold"])
             continues = "" if trial["parent"] is None else f"; continues trial {trial['parent']}"
             yield Words(
-                f"Validation {self._metric} {score(trial['val_score'])}, {counted(trial['parameters'], 'parameter')}, "
+                f"Validation {self._metric} {scored}, {counted(trial['parameters'], 'parameter')}, "
                 f"{counted(trial['epochs'], 'epoch')}, {trial['train_s']:.1f} s{device}{continues}"
             )
             with Horizontal(id="curves"):

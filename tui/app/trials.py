@@ -10,12 +10,14 @@ from nas1d.tui.app.pane import Pane, Words, in_background
 from nas1d.tui.app.rows import Column, Rows
 from nas1d.tui.app.runs import STATUS
 from nas1d.tui.app.trial import TrialScreen
+from nas1d.tui.progress import scored_on
 from nas1d.tui.text import clock, compact, counted, score
 
 _COLUMNS = [
     Column("trial", "trial"),
     STATUS,
     Column("val_score", "validation", score),
+    Column("val_size", "on"),
     Column("epochs", "epochs"),
     Column("parameters", "parameters", compact),
     Column("train_s", "seconds", compact),
@@ -56,7 +58,10 @@ class Trials(Pane):
         self.query_one(Words).say(
             f"{key.run_id}: {counted(len(trials), 'trial')}, {STATUS.show(live.status(key))}{reason}"
         )
-        self.query_one(Rows).fill(trials.sort("trial"))
+        sizes = {fold: scored_on(live.results, key, fold) for fold in trials["fold"].unique()}
+        self.query_one(Rows).fill(
+            trials.with_columns(val_size=pl.Series(map(sizes.get, trials["fold"]), dtype=pl.String)).sort("trial")
+        )
 
     def on_rows_opened(self, event: Rows.Opened) -> None:
         event.stop()
