@@ -10,7 +10,7 @@ from scipy.stats import binomtest, gmean
 from sklearn import metrics
 
 from nas1d.bench.analysis.appraisal import CLINICAL, Appraisal
-from nas1d.bench.analysis.evaluation import subgroups_of
+from nas1d.bench.analysis.evaluation import Evaluation, subgroups_of
 from nas1d.bench.analysis.intervals import resampled
 from nas1d.bench.data.units import Units, settle_unit
 from nas1d.bench.metrics import decide, measure, tally
@@ -149,6 +149,17 @@ def test_subgroups_join_spellings_and_cut_many_numbers():
     ages = subgroups_of("age", np.r_[np.arange(20.0, 60), np.nan], Units.of(np.arange(41)))
     assert list(dict.fromkeys(ages)) == ["20 to 29", "30 to 39", "40 to 49", "50 to 59", "unknown"]
     assert len(set(subgroups_of("Site no", np.arange(40), Units.of(np.arange(40))))) == 40
+
+
+@pytest.mark.parametrize("positive", ["a", "b", None])
+def test_a_subgroup_of_everyone_has_the_figures_of_the_whole_whichever_class_is_detected(positive):
+    rng = np.random.default_rng(0)
+    tested = appraisal(labels := rng.random(60) < 0.3, expit(2 * labels - 1 + rng.normal(size=60)))
+    names = pl.col("label", "prediction").replace(dict(zip(tested.classes, "ab", strict=True)))
+    tested = Appraisal(tested.about | {"classes": ["a", "b"], "positive": positive}, tested.answers.with_columns(names))
+    found = Evaluation(tested, {}, {"site": np.full(60, "one")}, None, False, "").by_subgroup
+    assert found["value"][1:].equals(tested.clinical.filter(label=positive or "b")["value"])
+    assert found["positives"][0] == (tested.answers["label"] == (positive or "b")).sum()
 
 
 def test_one_positive_subject_gives_a_ranking_no_interval():

@@ -92,7 +92,7 @@ def _subgroups(evaluation: Evaluation) -> Iterator[Exhibit]:
         for (column, value, count), own in shown.group_by("by", "subgroup", "n", maintain_order=True)
     ]
     titles = [TITLES.get(name, name) for name in shown["figure"].unique(maintain_order=True)]
-    detecting = f", detecting {tested.classes[1]}" if len(tested.classes) == 2 else ""
+    detecting = f", detecting {evaluation.detected}" if evaluation.detected else ""
     yield Exhibit(
         "subgroups",
         f"Subgroups of {title_of(tested)}{detecting}",

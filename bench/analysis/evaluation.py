@@ -37,12 +37,18 @@ class Evaluation:
         keys = clusters_of(self.appraisal.answers).cast(pl.String)
         return [] if self.seen is None else keys.filter(self.seen).unique(maintain_order=True).to_list()
 
+    @property
+    def detected(self) -> str | None:
+        """In subgroups, if there are two classes: the positive one, or else the second."""
+        return self.appraisal.detected[-1] if len(self.appraisal.classes) == 2 else None
+
     @cached_property
     def by_subgroup(self) -> pl.DataFrame | None:
         return pl.concat(frames) if (frames := list(self._subgroup_figures())) else None
 
     def _subgroup_figures(self) -> Iterator[pl.DataFrame]:
-        whole, columns = self.appraisal, dict(self.subgroups)
+        whole = self.appraisal.against_the_rest(self.detected) if self.detected else self.appraisal
+        columns = dict(self.subgroups)
         if self.seen is not None and self.seen.any() and not self.seen.all():
             columns[SEEN] = np.where(self.seen, "yes", "no")
         clinical = {0: (), 2: CLINICAL}.get(len(whole.classes), ("auroc",))
