@@ -7,9 +7,10 @@ import signal
 import socket
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -165,8 +166,9 @@ class Cluster:
             self._datasets[name] = ray.put(order.dataset)
         # Ray must not retry by itself: an attempt has to be revoked before the next begins.
         task = ray.remote(num_cpus=self._need.cores, num_gpus=self._need.gpus, max_retries=0, max_calls=1)(_supervise)
-        rest = {"job": job, "split": order.split, "split_by": order.split_by}
-        call = task.remote(attempt, self._need, self._datasets[name], rest, Path.cwd(), backend_name())
+        # Ray shares the data set only as an argument of its own.
+        order_of = partial(Order, job, split=order.split, split_by=order.split_by)
+        call = task.remote(attempt, self._need, order_of, self._datasets[name], Path.cwd(), backend_name())
         self._tasks[call] = _Task(order, attempt, Journal(job.folder.journal), losses)
 
     def _collect(self, listener: Listener) -> Iterator[_Task]:
@@ -245,7 +247,7 @@ def _check_folder(folder: ResultsFolder, token: Path) -> None:
 
 
 def _supervise(
-    attempt: Attempt, need: _Need, dataset: Dataset, rest: dict[str, Any], folder: Path, backend: str
+    attempt: Attempt, need: _Need, order_of: Callable[[Dataset], Order], dataset: Dataset, folder: Path, backend: str
 ) -> dict[str, Any] | str:
     """On a node. Returns the run's row, or why the study must stop."""
     signals: list[int] = []
@@ -260,10 +262,11 @@ def _supervise(
     os.environ["KERAS_BACKEND"] = backend
     try:
         attempt.name_node(ray.get_runtime_context().get_node_id())
-        job = replace(rest["job"], results=attempt.view, machine=_share_of_node(need))
+        order = order_of(dataset)
+        job = replace(order.job, results=attempt.view, machine=_share_of_node(need))
         with start_launcher("keras_tuner") as launcher:
             # The libraries load before the run's clock starts.
             launcher.call("os:getpid")
-            return Supervisor(Order(dataset=dataset, **rest | {"job": job}), launcher, signals, heed_stop).supervise()
+            return Supervisor(replace(order, job=job), launcher, signals, heed_stop).supervise()
     except (HaltError, InputError, OSError, Interrupted) as error:
         return f"on the node {socket.gethostname()}: {error}"

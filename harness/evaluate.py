@@ -19,6 +19,7 @@ from nas1d.bench.training.label_mapping import as_classes
 from nas1d.bench.training.saved import Model
 from nas1d.bench.training.scoring import Intake, recipe_for_records, take_in
 from nas1d.bench.training.seen import seen_before
+from nas1d.harness.predict import probability_columns
 from nas1d.harness.quiet import quiet_libraries
 from nas1d.strategies.errors import InputError, naming
 from nas1d.tui.evaluation import describe_evaluation
@@ -133,7 +134,7 @@ def _predictions(evaluation: Evaluation) -> pl.DataFrame:
     tested = evaluation.appraisal
     keys = [name for name in ("row", "record", "group") if tested.answers[name].count()]
     return tested.answers.select(*keys[tested.unit != "row" :], "label", "prediction").with_columns(
-        *(pl.Series(f"probability_{name}", tested.probabilities[:, at]) for at, name in enumerate(tested.classes)),
-        *(pl.Series(f"by_{column}", values) for column, values in evaluation.subgroups.items()),
+        **probability_columns(tested.classes, tested.probabilities),
+        **{f"by_{column}": values for column, values in evaluation.subgroups.items()},
         seen=None if evaluation.seen is None else pl.Series(evaluation.seen),
     )

@@ -60,9 +60,12 @@ def predict(folder: Path, source: str, reading: Reading, out: Path | None) -> No
     say(f"Saved {counted(frame['prediction'].count(), 'prediction')} in {out}")
 
 
-def answer_columns(model: Model, outputs: Floats) -> dict[str, Any]:
-    chances = {f"probability_{name}": outputs[:, at] for at, name in enumerate(model.classes)}
-    return {"prediction": model.answers(outputs), **chances}
+def probability_columns(classes: Iterable[str], outputs: Floats) -> dict[str, Floats]:
+    return {f"probability_{name}": outputs[:, at] for at, name in enumerate(classes)}
+
+
+def _say_smaller_unit(model: Model, unit: str) -> None:
+    say(f"The model was made to score {model.unit}s, and nothing names them here, so each {unit} is scored.")
 
 
 def _of_rows(model: Model, source: str, reading: Reading) -> pl.DataFrame:
@@ -70,7 +73,7 @@ def _of_rows(model: Model, source: str, reading: Reading) -> pl.DataFrame:
     with naming(source):
         given = take_in(model, rows, reading.unit)
     if given.unit != model.unit and not reading.unit:
-        say(f"The model was made to score {model.unit}s, and nothing names them here, so each {given.unit} is scored.")
+        _say_smaller_unit(model, given.unit)
     keys: dict[str, Any] = {"row": given.units.firsts}
     if given.unit == "subject":
         assert given.groups is not None
@@ -85,7 +88,8 @@ def _of_rows(model: Model, source: str, reading: Reading) -> pl.DataFrame:
 
 def _answers(model: Model, keys: dict[str, Any], x: Floats, units: Units, reasons: Texts) -> pl.DataFrame:
     with quiet_libraries():
-        answers = answer_columns(model, units.pool(model.outputs(x)))
+        outputs = units.pool(model.outputs(x))
+    answers = {"prediction": model.answers(outputs), **probability_columns(model.classes, outputs)}
     frame = pl.DataFrame({**keys, **answers, "reason": reasons}).with_columns(pl.col("reason").replace("", None))
     return frame.with_columns(pl.when(pl.col("reason").is_null()).then(name).alias(name) for name in answers)
 
@@ -101,9 +105,9 @@ def _of_records(model: Model, source: str, reading: Reading) -> pl.DataFrame:
             raise InputError(
                 "--unit subject needs each record's subject; prepare the records with --labels and --group"
             )
-    if model.unit == "subject" and not reading.unit:
-        say("The model was made to score subjects, and nothing names them here, so each record is scored.")
     by_row = reading.unit == "row" or (not reading.unit and recipe.annotator is not None)
+    if model.unit == "subject" and not reading.unit:
+        _say_smaller_unit(model, "row" if by_row else "record")
     frames, scales = [], []
     cut = with_progress(on_every_core(partial(cut_new_record, recipe), entries), len(entries), "Scoring", "records")
     for batch in _batches(cut, lost := list["NewRecord"]()):

@@ -1,7 +1,9 @@
 """The pool with real processes, whose training is scripted by each trial's config."""
 
 import os
+import signal
 import time
+from threading import Thread
 
 import pytest
 
@@ -64,6 +66,14 @@ def test_out_of_memory_on_a_shared_device_is_retried_once_alone(tmp_path, device
     results = train(tmp_path, devices, [need, "little", "little", "little"])
     assert [result.status for result in results] == [status, "completed", "completed", "completed"]
     assert (tmp_path / "attempts").read_text().count("0") == attempts
+
+
+def test_a_child_that_is_stopped_before_it_reads_a_large_message_holds_nobody_up():
+    child = Template.of_this_process(lambda connection: connection.recv()).fork()
+    os.kill(child.pid, signal.SIGSTOP)
+    (sender := Thread(target=child.send_soon, args=(bytes(2**24),), daemon=True)).start()
+    sender.join(60)
+    assert (sender.is_alive(), child.end()) == (False, -signal.SIGKILL)
 
 
 def test_a_trainer_lives_on_until_its_memory_grows(tmp_path):

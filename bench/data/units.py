@@ -31,6 +31,8 @@ class Units:
         return np.bincount(self.of_row)
 
     def mean(self, values: NDArray[Any]) -> NDArray[np.float64]:
+        if len(self.firsts) == len(values):
+            return np.asarray(values, np.float64)
         shares = 1 / self.sizes[self.of_row]
         return np.asarray(coo_array((shares, (self.of_row, np.arange(len(shares))))).tocsr() @ values)
 

@@ -4,12 +4,14 @@ import fcntl
 import json
 import os
 import time
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Any
 
-from nas1d.strategies.errors import InputError
+from nas1d.strategies.errors import DamageError, InputError
 
 _LOCK_ATTEMPTS = 10
 
@@ -49,6 +51,15 @@ def read_json(path: Path, empty: Any) -> Any:
     except (FileNotFoundError, ValueError):
         return empty
     return content if isinstance(content, type(empty)) else empty
+
+
+@contextmanager
+def naming_damage(path: Path, remedy: str = "") -> Iterator[None]:
+    """Around the reading of a NumPy file."""
+    try:
+        yield
+    except (zipfile.BadZipFile, TokenError, SyntaxError, ValueError, KeyError, EOFError, FileNotFoundError) as error:
+        raise DamageError(f"{path} is damaged or missing{remedy}") from error
 
 
 def refuse_other_files(folder: Path, mark: Path, kind: str) -> None:

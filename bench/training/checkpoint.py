@@ -1,19 +1,14 @@
 """All that a trial needs to go on, or to become the final model."""
 
-import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 
 from nas1d.bench.data.arrays import Floats
-from nas1d.bench.results.files import written_whole
+from nas1d.bench.results.files import naming_damage, written_whole
 from nas1d.bench.training.weights import Weights
-from nas1d.strategies.errors import DamageError
 
 
 @dataclass(frozen=True)
@@ -49,7 +44,7 @@ class Checkpoint:
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
-        with _naming_damage(path), np.load(path) as arrays:
+        with naming_damage(path), np.load(path) as arrays:
             steps, epoch, score, val_loss = arrays["figures"].tolist()
             slots = [arrays[name] for name in sorted(arrays) if name.startswith("slot")]
             best_weights = Weights(arrays["best_trained"], arrays["best_moving"])
@@ -60,13 +55,5 @@ class Checkpoint:
 
 
 def load_predictions(path: Path) -> Floats:
-    with _naming_damage(path):
+    with naming_damage(path):
         return np.asarray(np.load(path))
-
-
-@contextmanager
-def _naming_damage(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (zipfile.BadZipFile, TokenError, SyntaxError, ValueError, KeyError, EOFError, FileNotFoundError) as error:
-        raise DamageError(f"{path} is damaged or missing") from error

@@ -1,7 +1,6 @@
 """What is particular to JAX. The names are described in `tensorflow_backend`."""
 
 import sys
-from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -26,11 +25,8 @@ def is_out_of_memory(error: Exception) -> bool:
 
 
 def most_taps() -> int:
+    """No kernel is too wide, so there is no `convolve_wide`."""
     return sys.maxsize
-
-
-def convolve_wide(operation: Callable[..., Tensor], x: Tensor, kernel: Tensor, cuts: object) -> Tensor:
-    return operation(x, kernel)
 
 
 def batch_norm(x: Tensor, gamma: Tensor, beta: Tensor, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:

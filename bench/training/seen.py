@@ -1,6 +1,5 @@
 """Whom a model has seen: digests of its training and validation rows, and of their subjects' and records' keys."""
 
-import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,7 @@ from numpy.typing import NDArray
 
 from nas1d.bench.data.arrays import Floats, Mask, Texts, digest, row_digests
 from nas1d.bench.data.names import loose
-from nas1d.bench.results.files import written_whole
-from nas1d.strategies.errors import InputError
+from nas1d.bench.results.files import naming_damage, written_whole
 
 _FILE = "seen.npz"
 
@@ -32,11 +30,8 @@ def seen_before(folder: Path, x: Floats, records: Texts | None, groups: Texts | 
     """None if the model keeps no list."""
     if not (folder / _FILE).exists():
         return None
-    try:
-        with np.load(folder / _FILE) as file:
-            kept = {"rows": file["rows"], **file}
-    except (zipfile.BadZipFile, ValueError, KeyError, EOFError) as error:
-        raise InputError(f"{folder / _FILE} is damaged; copy the model again") from error
+    with naming_damage(folder / _FILE, "; copy the model again"), np.load(folder / _FILE) as file:
+        kept = {"rows": file["rows"], **file}
     found = {name: np.isin(own, kept[name]) for name, own in _digests(x, records, groups).items() if name in kept}
     # Records' names recur from one hospital to the next, so they count only where subjects cannot be compared.
     rows = found["rows"] | found.get("subjects", found.get("records", False))

@@ -74,8 +74,13 @@ def prepare(cohort: Cohort, recipe: Recipe, mapper: Mapper = map) -> Prepared:
             copies[one.digest].append(one)
     kept = _without_duplicates(copies.values(), drops)
     notes = list(cohort.notes)
-    arrays = _arrays(kept, recipe, cohort, drops, notes) if kept else {}
-    return Prepared(arrays, recipe, drops, notes)
+    if not kept:
+        return Prepared({}, recipe, drops, notes)
+    labels = [label for one in kept for label in one.labels] if selection.label or recipe.annotator else []
+    if labels and selection.positive:
+        sides, classes = against_the_rest(np.array(labels), selection.positive)
+        labels, drops = sides.tolist(), _by_class(drops, selection.positive, classes)
+    return Prepared(_arrays(kept, labels, recipe, cohort, drops, notes), recipe, drops, notes)
 
 
 def _tabled_labels(cohort: Cohort) -> list[str]:
@@ -135,19 +140,15 @@ def _by_class(drops: list[Drop], positive: Sequence[str], classes: tuple[str, st
 
 
 def _arrays(
-    kept: list[Yield], recipe: Recipe, cohort: Cohort, drops: list[Drop], notes: list[str]
+    kept: list[Yield], labels: list[str], recipe: Recipe, cohort: Cohort, drops: list[Drop], notes: list[str]
 ) -> dict[str, NDArray[Any]]:
     selection, counts = cohort.selection, [len(one.labels) for one in kept]
     arrays: dict[str, NDArray[Any]] = {
         "groups": np.repeat([one.subject or one.key for one in kept], counts),
         "records": np.repeat([one.key for one in kept], counts),
     }
-    if selection.label or recipe.annotator:
-        labels = np.array([label for one in kept for label in one.labels])
-        if selection.positive:
-            labels, classes = against_the_rest(labels, selection.positive)
-            drops[:] = _by_class(drops, selection.positive, classes)
-        arrays["y"], stray = typed_labels(labels.tolist())
+    if labels:
+        arrays["y"], stray = typed_labels(labels)
         if not (selection.positive or selection.raw_labels):
             refuse_lists(arrays["y"])
         if stray is not None:
