@@ -1,4 +1,8 @@
-"""`version_1/` was written by release 0.1.0, on synthetic waves: a study killed in its second run, and predictions."""
+"""Folders and predictions that earlier releases wrote, on synthetic data.
+
+`version_1/` (commit 1bc6591) is a study of waves, killed in its second run. `version_2/` (commit 7ca768b) is a study of
+prepared records, with a calibrated model.
+"""
 
 import json
 import shutil
@@ -6,7 +10,9 @@ import shutil
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
+from ecgs import heart, write_wfdb
 from nas1d.harness.api import load_results
 from support import TABLES, TESTS, run, snapshot, table
 
@@ -46,6 +52,20 @@ def test_a_version_1_study_resumes_and_goes_on_scoring_rows(old):
     assert before.join(table(old / "study", "trials"), on=before.columns, how="anti", nulls_equal=True).is_empty()
     assert table(old / "study", "runs")["trials"].to_list() == [3, 3]
     assert json.loads((old / "study/models/waves.random.1/model.json").read_text())["unit"] == "row"
+
+
+def test_a_version_2_study_opens_whole_and_its_model_answers_as_it_did(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(folder := shutil.copytree(TESTS / "version_2", tmp_path / "old"))
+    results, model = load_results("study"), "study/models/beats.random.0"
+    assert all(getattr(results, name).equals(table(folder / "study", name)) for name in TABLES)
+    assert "test 0.7778 on 6 records" in command("report", "study")
+    command("predict", model, "beats.npz", "--out", "now.csv")
+    assert_frame_equal(pl.read_csv("now.csv"), pl.read_csv("predictions.csv"), abs_tol=1e-5)
+    seen = results.splits.filter(pl.col("split") != "test")["group"].n_unique()
+    assert f"has seen {seen} of the 20 subjects" in " ".join(command("evaluate", model, "beats.npz").split())
+    write_wfdb(folder / "records/e0", {"I": heart(0, 100, 4)}, rate=100)
+    command("predict", model, "records", "--out", "raw.csv")
+    assert_frame_equal(pl.read_csv("raw.csv").drop("reason"), pl.read_csv("predictions.csv")[0], abs_tol=1e-5)
 
 
 @pytest.mark.parametrize(
