@@ -13,18 +13,18 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from nas1d.bench.training.cards import CARD_ENVIRONMENT
+from nas1d.harness import PYTHON
 from nas1d.harness.errors import HaltError
 from nas1d.harness.forks import Child, Template, TemplateLostError, describe_exit, die_with_parent, serve
 from nas1d.strategies.errors import InputError
 
 _PRELOADED = ("nas1d.harness.run", "nas1d.harness.finisher", "nas1d.harness.preflight")
 _ENVIRONMENT = {
+    **CARD_ENVIRONMENT,
     # The cores belong to the trainers.
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
-    # Trainers can share a card only if none takes all of its memory.
-    "TF_FORCE_GPU_ALLOW_GROWTH": "true",
-    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     # Huge pages spare large activations most of their page faults.
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
     "PYTHONUNBUFFERED": "1",
@@ -56,8 +56,7 @@ class Launcher(Template):
 def start_launcher(*preloaded: str) -> Iterator[Launcher]:
     """Returns at once; the first launch waits for the imports."""
     ours, theirs = Pipe()
-    # -P keeps a user's own random.py or keras.py from shadowing the real one.
-    command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), str(os.getpid()), *_PRELOADED, *preloaded]
+    command = [*PYTHON, __name__, str(theirs.fileno()), str(os.getpid()), *_PRELOADED, *preloaded]
     environment = {"KERAS_BACKEND": "tensorflow", **os.environ, **_ENVIRONMENT}
     with (
         ours,

@@ -16,7 +16,6 @@ take_rows = partial(jnp.take, axis=0)
 
 
 def start(threads: int) -> int:
-    jax.config.update("jax_default_matmul_precision", "float32")
     return sum(device.platform == "gpu" for device in jax.devices())
 
 

@@ -18,6 +18,7 @@ from nas1d.bench.data.targets import checked_column
 from nas1d.bench.data.units import Units
 from nas1d.bench.metrics import decide
 from nas1d.bench.results.versions import current_model
+from nas1d.bench.training.cards import CARD_ENVIRONMENT
 from nas1d.strategies.errors import InputError, naming
 
 _OFF_SCALE = 10  # times the spans of the training rows
@@ -46,6 +47,8 @@ class Model:
 
     @cached_property
     def keras_model(self) -> Any:
+        for name, value in CARD_ENVIRONMENT.items():
+            os.environ.setdefault(name, value)
         import keras
 
         try:

@@ -1,4 +1,4 @@
-"""What is particular to TensorFlow. `jax_backend` has the same names."""
+"""What is particular to TensorFlow. `jax_backend` has the same names, but for `convolve_wide`."""
 
 import sys
 from collections.abc import Callable, Sequence
