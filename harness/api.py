@@ -22,6 +22,7 @@ from numpy.typing import ArrayLike, NDArray
 from nas1d.bench.data.targets import checked_column
 from nas1d.bench.results.reading import load_results
 from nas1d.bench.training.saved import Model
+from nas1d.harness import COMMAND
 from nas1d.harness.forks import die_with_parent
 from nas1d.harness.settings import flag
 from nas1d.strategies.errors import InputError
@@ -97,7 +98,7 @@ def _run(data: Path, flags: list[str], verbose: bool, description: Path) -> None
 
     parent = os.getpid()
     with subprocess.Popen(
-        [sys.executable, "-P", "-m", "nas1d.harness", "search", data, *flags],
+        [*COMMAND, "search", data, *flags],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

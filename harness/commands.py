@@ -35,13 +35,14 @@ def prepare(parsed: argparse.Namespace) -> int:
 def inspect(parsed: argparse.Namespace) -> int:
     _, settings = resolve_settings(None, None, _flags(parsed))
     from nas1d.bench.data.loading import load_dataset
-    from nas1d.bench.data.splits import TooFewError, make_split, split_seed, split_unit
+    from nas1d.bench.data.splits import TooFewError, split_unit
+    from nas1d.harness.job import split_for
     from nas1d.tui.inspection import inspection_json, inspection_text
 
     dataset = load_dataset(parsed.data, settings.reading(parsed.test, parsed.local_copy))
     unit, split = split_unit(dataset, settings.split), None
     try:
-        split = make_split(dataset, unit, split_seed(settings.split_seed, repeat=0), settings.holdout)
+        split = split_for(dataset, settings)
     except TooFewError as error:
         say(f"It cannot be split. {error}")
     if parsed.json:

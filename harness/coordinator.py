@@ -1,18 +1,17 @@
 """Runs a study: checks everything, takes the folder's lock, and supervises the runs that are missing."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 from nas1d.bench.data.dataset import Dataset
 from nas1d.bench.data.search_rows import SearchRows
-from nas1d.bench.data.splits import Split, make_split, split_seed, split_unit
+from nas1d.bench.data.splits import Split, split_unit
 from nas1d.bench.metrics import RANKING, metric_for
 from nas1d.bench.results.attempts import revoke_all
 from nas1d.bench.results.data_tables import keep_samples, keep_split
@@ -20,11 +19,11 @@ from nas1d.bench.results.files import write_json
 from nas1d.bench.results.folder import ResultsFolder, RunKey, plan_runs
 from nas1d.bench.results.journal import Journal
 from nas1d.bench.results.reading import Results
-from nas1d.bench.results.tables import Table
+from nas1d.bench.results.tables import Table, split_part
 from nas1d.harness.errors import HaltError
 from nas1d.harness.gpus import has_card_on_bus
 from nas1d.harness.image import results_root
-from nas1d.harness.job import Job, Order
+from nas1d.harness.job import Job, Order, split_for
 from nas1d.harness.launcher import Launcher
 from nas1d.harness.places import Here, Listener, Place
 from nas1d.harness.settings import Settings
@@ -119,30 +118,35 @@ class _Coordinator:
         self._datasets = {dataset.name: dataset for dataset in datasets}
         self._split_by = {dataset.name: split_unit(dataset, settings.split) for dataset in datasets}
         self._first_splits = {dataset.name: self._make_split(dataset, 0) for dataset in datasets}
-        if settings.resample and settings.metric in RANKING:
+        self._plan = plan_runs(self._datasets, {spec.label: settings.repeats for spec in settings.strategies})
+        if settings.metric in RANKING:
             # A later repeat's split may lack a class that the first has.
-            for dataset, repeat in product(datasets, range(1, settings.repeats)):
+            for dataset, repeat in self._unkept(self._plan):
                 self._make_split(dataset, repeat)
         memory = settings.max_memory or min(share.memory_cap(settings.trainers) for share in place.shares)
         self._caps = Caps(**study["caps"]) if study else Caps(settings.max_parameters, settings.max_macs, memory)
         checked = self._check_strategies()
         self._digests = {label: found["source_digest"] for label, found in checked.items()}
-        self._plans = [f"{label}: {found['plan']}" for label, found in checked.items() if found["plan"]]
+        self._descriptions = [f"{label}: {found['plan']}" for label, found in checked.items() if found["plan"]]
         study = study or new_study(folder, settings, datasets, self._split_by, self._caps, place.machine)
         self._study: Study = with_image(with_strategies(study, folder, settings, self._digests))
 
     def run(self, call: Call) -> bool:
-        folder, settings = self._folder, self._settings
+        folder, settings, plan = self._folder, self._settings, self._plan
         if existing_study(folder) != self._found:
             raise InputError(f"the study in {folder.path} changed while this command started; give it again")
         self._place.check(folder)
         write_study(folder, self._study)
         self._keep_command(call)
         revoke_all(folder)
-        plan = plan_runs(self._datasets, {spec.label: settings.repeats for spec in settings.strategies})
         ended = {
             run["run_id"]: run for run in Table(folder, "runs").read(damaged=self._set_aside).iter_rows(named=True)
         }
+        # The remedy for a damaged split is to delete it.
+        for dataset, repeat in self._unkept(
+            RunKey(run["dataset"], run["strategy"], run["repeat"]) for run in ended.values()
+        ):
+            self._kept_split(dataset, repeat)
         if missing := [key for key in plan if key.run_id not in ended]:
             check_same_cards(self._study, settings, self._place.machine)
         self._introduce(len(plan), len(plan) - len(missing))
@@ -182,12 +186,17 @@ class _Coordinator:
         return Order(job, dataset, self._kept_split(dataset, key.repeat), self._split_by[key.dataset], call.started)
 
     def _make_split(self, dataset: Dataset, repeat: int) -> Split:
-        settings = self._settings
-        split = make_split(
-            dataset, self._split_by[dataset.name], split_seed(settings.split_seed, repeat), settings.holdout
-        )
-        check_metric(settings.metric, dataset, split)
+        check_metric(self._settings.metric, dataset, split := split_for(dataset, self._settings, repeat), repeat)
         return split
+
+    def _unkept(self, keys: Iterable[RunKey]) -> list[tuple[Dataset, int]]:
+        """Those of these runs' splits that are a repeat's own, and not in the folder."""
+        splits, pairs = Table(self._folder, "splits"), sorted({(key.dataset, key.repeat) for key in keys})
+        return [
+            (self._datasets[name], repeat)
+            for name, repeat in pairs
+            if self._settings.resample and not splits.has(split_part(name, repeat))
+        ]
 
     def _kept_split(self, dataset: Dataset, repeat: int) -> Split:
         own = repeat if self._settings.resample else None
@@ -215,8 +224,8 @@ class _Coordinator:
             f"in {'a narrowed' if settings.choices else 'the whole'} {settings.space} space; "
             f"budget {clock(settings.budget)}, limit {clock(settings.limit)}"
         )
-        for plan in self._plans:
-            say(f"  {plan}")
+        for description in self._descriptions:
+            say(f"  {description}")
         shares = Counter(
             f"{counted(len(share.seats(settings.trainers, settings.trials)), 'trainer')} on {share}"
             + ", no GPU" * (not share.gpus)

@@ -6,7 +6,7 @@ from functools import partial
 
 from nas1d.bench.data.dataset import Dataset
 from nas1d.bench.data.search_rows import HeldOut
-from nas1d.bench.data.splits import Split
+from nas1d.bench.data.splits import Split, make_split, split_seed, split_unit
 from nas1d.bench.metrics import merit, metric_for
 from nas1d.bench.results.folder import ResultsFolder, RunFolder, RunKey
 from nas1d.harness.devices import Machine, Seat
@@ -63,6 +63,11 @@ class Order:
     split: Split
     split_by: str
     started: float | None = None  # on the monotonic clock, if its time counts from before its supervisor's start
+
+
+def split_for(dataset: Dataset, settings: Settings, repeat: int = 0) -> Split:
+    seed = split_seed(settings.split_seed, repeat)
+    return make_split(dataset, split_unit(dataset, settings.split), seed, settings.holdout)
 
 
 def make_context(

@@ -8,11 +8,11 @@ import numpy as np
 from nas1d.bench.data.dataset import Dataset
 from nas1d.bench.data.loading import load_dataset
 from nas1d.bench.data.reading import Reading
-from nas1d.bench.data.splits import make_split, split_seed, split_unit
 from nas1d.bench.data.units import Units
 from nas1d.bench.results.folder import ResultsFolder
 from nas1d.harness.coordinator import Call, results_folder, run_study
 from nas1d.harness.errors import Interrupted
+from nas1d.harness.job import split_for
 from nas1d.harness.launcher import Launcher
 from nas1d.harness.settings import Settings
 from nas1d.tui.text import say
@@ -45,9 +45,7 @@ def _has_dominant_class(dataset: Dataset, settings: Settings) -> bool:
     """Judged without the test rows, as every choice is."""
     if not dataset.classes:
         return False
-    split = make_split(
-        dataset, split_unit(dataset, settings.split), split_seed(settings.split_seed, 0), settings.holdout
-    )
+    split = split_for(dataset, settings)
     searched = split.folds >= 0
     labels = dataset.y[searched][Units.of(dataset.unit_keys[searched]).firsts]
     return bool(np.bincount(labels).max() > _DOMINANT_SHARE * len(labels))

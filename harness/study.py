@@ -71,7 +71,7 @@ def as_in_study(dataset: Dataset, entry: Mapping[str, Any], folder: ResultsFolde
     return replace(dataset, name=entry["name"], unit=entry["unit"])
 
 
-def check_metric(metric: str | None, dataset: Dataset, split: Split) -> None:
+def check_metric(metric: str | None, dataset: Dataset, split: Split, repeat: int) -> None:
     if metric not in RANKING or not dataset.classes:
         return
     if metric == "auprc" and len(dataset.classes) == 2 and not dataset.positive:
@@ -79,8 +79,8 @@ def check_metric(metric: str | None, dataset: Dataset, split: Split) -> None:
     for part in PARTS:
         if len(set(dataset.y[split.rows(part)].tolist())) == 1:
             raise InputError(
-                f"{dataset.name}: the {part} part has one class only, so it has no {metric}; "
-                "give more data, a larger --holdout or another --metric"
+                f"{dataset.name}: the {part} part{f' of repeat {repeat}' * bool(repeat)} has one class only, "
+                f"so it has no {metric}; give more data, a larger --holdout or another --metric"
             )
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from nas1d.bench.results.folder import ResultsFolder
-from nas1d.harness import image
+from nas1d.harness import COMMAND, image
 from nas1d.harness.errors import Interrupted
 from nas1d.harness.signals import signals_noted
 from nas1d.tui.text import printable, say
@@ -43,7 +43,7 @@ def detach(folder: ResultsFolder) -> None:
 
 def run_behind_tui(arguments: Sequence[str]) -> int:
     """Returns the coordinator's exit status, or 0 if it goes on."""
-    command = [sys.executable, "-P", "-m", "nas1d.harness", arguments[0], BEHIND, *arguments[1:]]
+    command = [*COMMAND, arguments[0], BEHIND, *arguments[1:]]
     coordinator = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, start_new_session=True)
     assert coordinator.stdout
     _end_at_hangup()

@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import re
 import shutil
+from functools import partial
 
 import polars as pl
 import pytest
@@ -22,8 +24,9 @@ from nas1d.bench.results.reading import Results
 from nas1d.harness import values
 from nas1d.harness.api import InputError, Model, load_results
 from nas1d.harness.settings import resolve_settings
+from nas1d.tui.progress import run_state
 from nas1d.tui.summary import summarise
-from support import TESTS, run, table
+from support import TESTS, TINY, run, table
 
 OLD = TESTS / "version_1"
 DAMAGE = st.tuples(st.floats(0, 0.999), st.binary(max_size=3), st.booleans())
@@ -71,6 +74,27 @@ def test_a_damaged_split_is_refused_with_its_remedy(whole, tmp_path, command):
     assert "one.shared.parquet is damaged; delete it" in command("watch", folder, status=2)
     (folder / "splits/one.shared.parquet").unlink()
     assert "give the study's command again" in command("watch", folder, status=2)
+
+
+def test_each_repeats_deleted_split_is_named_and_made_again(data, out, command):
+    flags = [data, "--out", out, *TINY, "--strategies", "random,greedy", "--trials", 1, "--repeats", 2, "--resample"]
+    summary, splits = run(*flags)[0], table(out, "splits")
+    for repeat in (1, 0):
+        (out / f"splits/waves.{repeat}.parquet").unlink()
+        assert f"waves.{repeat}.parquet is missing; give" in command("watch", out, status=2)
+    assert run(*flags)[0] == summary
+    assert table(out, "splits").equals(splits)
+
+
+def test_a_score_is_shown_without_its_n_while_the_split_cannot_be_read(tmp_path):
+    folder = shutil.copytree(OLD / "study", tmp_path / "study")
+    (file := next(folder.glob("splits/waves.*"))).rename(aside := tmp_path / "aside")
+    file.symlink_to(file.name)
+    live = Live(folder)
+    state = partial(run_state, live.results, live.current.key, live.current.journal)
+    assert re.search(r"best validation [\d.]+$", state())
+    aside.replace(file)
+    assert state().endswith(f" on {len(table(folder, 'splits').filter(split='validation'))} rows")
 
 
 @pytest.mark.parametrize("content", [b"", b"\xff\xfe junk\n", b'{"a": 1}'])

@@ -267,9 +267,9 @@ def test_a_later_repeats_split_that_has_no_auroc_is_refused_before_anything_is_w
         split.parts[(split.parts == "test") & (dataset.y > 0) & (seed == split_seed(0, 2))] = "train"
         return split
 
-    monkeypatch.setattr("nas1d.harness.coordinator.make_split", third_is_lopsided)
+    monkeypatch.setattr("nas1d.harness.job.make_split", third_is_lopsided)
     flags = [*TINY, "--repeats", 3, "--resample", "--metric", "auroc"]
-    assert "the test part has one class only" in command("run", data, "--out", out, *flags, status=2)
+    assert "the test part of repeat 2 has one class only" in command("run", data, "--out", out, *flags, status=2)
     assert not out.exists()
 
 

@@ -13,7 +13,9 @@ import pytest
 from sklearn import metrics
 
 from ecgs import heart, write_edf, write_muse, write_wfdb
-from nas1d.harness.api import InputError, Model
+from nas1d.bench.results.journal import Journal
+from nas1d.harness.api import InputError, Model, load_results
+from nas1d.tui.progress import run_state
 from support import COMMAND, TESTS, table
 
 LEADS = ("I", "II", "V1", "V2", "V3", "V4", "V5", "V6")
@@ -62,6 +64,14 @@ def test_the_score_is_of_records_and_the_report_has_what_a_journal_asks(here, fo
     assert pl.read_csv("results/sex/report/excluded.csv").select("reason", "records").rows() == [("flat signal", 1)]
     page = Path("results/sex/report/index.html").read_text()
     assert all(words in page for words in ("precision-recall and calibration", "NPV", "not a medical device"))
+
+
+def test_a_cross_validated_score_is_on_its_own_folds_records(here):
+    results = load_results("results/sex")
+    key, best = results.plan[0], results.trials.drop_nulls("val_score").sort(-pl.col("val_score"), "elapsed_s")[0]
+    records = results.splits.filter(fold=best["fold"][0])["record"].n_unique()
+    state = run_state(results, key, Journal(results.folder.run(key.run_id).journal))
+    assert state.endswith(f"{best['val_score'][0]:.4f} on {records} records")
 
 
 def test_calibration_has_seen_no_test_record(here):

@@ -5,13 +5,14 @@ from numpy.typing import NDArray
 
 from nas1d.bench.data.arrays import Floats
 
+_WIDTH, _HEIGHT = 60, 4  # in letters
 _BLANK = 0x2800
 _DOTS = np.array([[0x01, 0x08], [0x02, 0x10], [0x04, 0x20], [0x40, 0x80]])
 
 
-def sketch(samples: Floats, width: int = 60, height: int = 4) -> list[str]:
+def sketch(samples: Floats) -> list[str]:
     """Each column of dots spans the samples that fall in it, so that no spike is lost."""
-    columns, top = 2 * width, 4 * height - 1
+    columns, top = 2 * _WIDTH, 4 * _HEIGHT - 1
     x = np.interp(np.linspace(0, len(samples) - 1, max(len(samples), columns + 1)), np.arange(len(samples)), samples)
     levels = np.rint((x.max() - x) / (np.ptp(x) or 1) * top)
     edges = np.linspace(0, len(x) - 1, columns + 1).astype(int)

@@ -17,6 +17,7 @@ from nas1d.bench.analysis.resources import Usage
 from nas1d.bench.metrics import ERRORS, sign
 from nas1d.bench.results.reading import Results
 from nas1d.bench.results.schemas import THEN
+from nas1d.bench.results.tables import split_part
 from nas1d.strategies.errors import DamageError
 from nas1d.strategies.spaces.blueprint import Blueprint
 
@@ -52,10 +53,11 @@ class Findings:
 
     @cached_property
     def splits(self) -> pl.DataFrame:
-        if (rows := self.results.splits.filter(dataset=self.name)).is_empty():
-            raise DamageError(
-                f"{self.results.folder.path / 'splits'} lacks {self.name}; give the study's command again"
-            )
+        rows = self.results.splits.filter(dataset=self.name)
+        needed = set(self.runs["repeat"]) if self.settings["resample"] else {None}
+        if absent := needed - set(rows["repeat"].unique()):
+            file = self.results.folder.path / "splits" / f"{split_part(self.name, absent.pop())}.parquet"
+            raise DamageError(f"{file} is missing; give the study's command again")
         return rows
 
     @cached_property

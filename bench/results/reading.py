@@ -62,10 +62,13 @@ class Results:
         return table.read(*self._parts[name].get(run_id, [EMPTY_PART]), damaged=self._pass_over)
 
     def sizes(self, key: RunKey) -> dict[str | int, int]:
-        """The units in each part and each fold of a run that has begun."""
+        """The units in each part and each fold of a run that has begun. Empty while its split cannot be read."""
         part = split_part(key.dataset, key.repeat if self.study["settings"]["resample"] else None)
         if part not in self._sizes:
-            rows = Table(self.folder, "splits").read(part, damaged=self.damaged.add)
+            try:
+                rows = Table(self.folder, "splits").read(part)
+            except InputError:  # the statistics name it
+                return {}
             units = pl.col(UNIT_COLUMNS[self.datasets[key.dataset]["unit"]]).n_unique()
             self._sizes[part] = dict(row for by in ("split", "fold") for row in rows.group_by(by).agg(units).rows())
         return self._sizes[part]

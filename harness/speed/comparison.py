@@ -26,7 +26,10 @@ def compare_speed(
         *dict.fromkeys(["ours-float32", f"ours-{machine.best_precision}"]),
     ]
     if any(side.startswith("kerastuner") for side in sides) and not find_spec("tensorboard"):
-        raise InputError("KerasTuner's Tuner needs tensorboard; install it, or leave that side out of --sides")
+        raise InputError(
+            "KerasTuner's Tuner needs tensorboard; leave that side out of --sides, or install it "
+            "(in a clone, requirements/install dev)"
+        )
     dataset = load_speed_data(source)
     configs = [WINNER] * networks if winner_only else draw_networks(dataset, networks, seed)
     timings: dict[str, list[Timing]] = {side: [] for side in sides}

@@ -1,7 +1,6 @@
 """The `race` command: test accuracy against time, for `search` and for other tools, on one split."""
 
 import json
-import sys
 import tempfile
 import time
 from collections.abc import Sequence
@@ -13,15 +12,16 @@ import numpy as np
 from nas1d.bench.data.dataset import Dataset
 from nas1d.bench.data.splits import make_split, split_seed, split_unit
 from nas1d.bench.results.files import refuse_other_files, write_json
+from nas1d.harness import COMMAND, PYTHON
 from nas1d.harness.devices import find_machine
-from nas1d.harness.speed.sides import COMMAND, run_at_once
+from nas1d.harness.speed.sides import run_at_once
 from nas1d.harness.speed.standings import Lap, draw_race, race_table
 from nas1d.strategies.errors import InputError
 from nas1d.strategies.seeds import derive_seed
 from nas1d.tui.text import say, titled
 
 _LIBRARIES = {"autokeras": "autokeras", "optuna": "optuna", "minirocket": "aeon"}
-_PEER = [sys.executable, "-P", "-m", "nas1d.harness.speed.peers"]
+_PEER = [*PYTHON, "nas1d.harness.speed.peers"]
 
 
 def race(
@@ -43,7 +43,10 @@ def race(
     files = {lap: out / f"{lap[0]}-{lap[1]:g}s-{lap[2]}.json" for lap in plan}
     missing = [lap for lap in plan if not files[lap].exists()]
     if absent := sorted({side for side, _, _ in missing if side != "ours" and not find_spec(_LIBRARIES[side])}):
-        raise InputError(f"{', '.join(absent)}: not installed; install the peers extra, or give other --sides")
+        raise InputError(
+            f"{', '.join(absent)}: not installed; give other --sides, or install the peers extra: "
+            'pip install "PATH-TO-CLONE[peers]", or in a clone of its own, requirements/install peers'
+        )
     _claim(out, {"fingerprint": dataset.fingerprint, "split_by": unit, "machine": str(machine)})
     parts = make_split(dataset, unit, split_seed(0, 0)).parts
     for side, seconds, seed in missing:

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from dataclasses import dataclass
@@ -16,13 +15,13 @@ import polars as pl
 
 from nas1d.bench.results.folder import ResultsFolder
 from nas1d.bench.results.tables import Table
+from nas1d.harness import COMMAND, PYTHON
 from nas1d.harness.errors import HaltError
 from nas1d.harness.forks import die_with_parent
-from nas1d.harness.speed.workload import Listed, Workload
+from nas1d.harness.speed.workload import Workload
 from nas1d.harness.telemetry import family_usage
 
-COMMAND = [sys.executable, "-P", "-m", "nas1d.harness"]
-_STOCK = [sys.executable, "-P", "-m", "nas1d.harness.speed.stock"]
+_STOCK = [*PYTHON, "nas1d.harness.speed.stock"]
 _SAMPLE_SECONDS = 1.0
 
 
@@ -56,9 +55,7 @@ def product_rate(precision: str, cores: int) -> float:
 
 def _ours(workload: Workload, scratch: Path, precision: str, seed: int) -> tuple[float, int, list[Any]]:
     """The whole `run` command, which also logs, checkpoints, and saves and scores a final model."""
-    name, file = f"{Listed.__module__}:{Listed.__name__}", json.dumps(str(workload.folder / "networks.json"))
-    (scratch / "study.toml").write_text(f'strategies = [{{ name = "{name}", options = {{ file = {file} }} }}]')
-    flags = {"config": scratch / "study.toml", "out": scratch / "out", "preset": "paper", "repeats": 1, "gpus": "none"}
+    flags = {"config": workload.write_config(), "out": scratch / "out", "preset": "paper", "repeats": 1, "gpus": "none"}
     flags |= {"trials": workload.networks, "epochs": workload.epochs, "patience": workload.epochs}
     flags |= {"precision": precision, "seed": seed}
     command = [*COMMAND, "run", str(workload.folder / "data.npz")]

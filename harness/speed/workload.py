@@ -42,6 +42,13 @@ class Workload:
         passes = 3 * len(split.rows("train")) + len(split.rows("validation"))
         return cls(folder, len(configs), epochs, 2 * macs * passes * epochs)
 
+    def write_config(self) -> Path:
+        """A study's config file, whose one strategy trains these networks."""
+        name, file = f"{Listed.__module__}:{Listed.__name__}", json.dumps(str(self.folder / "networks.json"))
+        config = self.folder / "study.toml"
+        config.write_text(f'strategies = [{{ name = "{name}", options = {{ file = {file} }} }}]')
+        return config
+
 
 class Listed(Strategy):
     """Trains the networks of a workload, in order."""

@@ -35,12 +35,12 @@ class ManyRows(Plan):
         waiting = [one for one in self._leaders if one not in self._long and not one.blueprint.is_frozen]
         for candidate in waiting[: max(0, max(_PROMOTED, self.trainers) - len(self._long))]:
             epochs = min(self.full_epochs(candidate), candidate.epochs + self.affordable(candidate, left))
-            if epochs > candidate.epochs and self._is_worth_training(candidate, epochs, left):
+            if epochs > candidate.epochs and self._is_worth_training(candidate, epochs):
                 self._long.add(candidate)
                 return candidate, Request(candidate.config, epochs, epochs, parent=candidate.trial, adaptive=True)
         for candidate in self.fresh(self._leaders):
             epochs = min(self.full_epochs(candidate), self.affordable(candidate, left))
-            if self._is_worth_training(candidate, epochs, left):
+            if self._is_worth_training(candidate, epochs):
                 self._long.add(candidate)
                 return candidate, Request(candidate.config, epochs, epochs, adaptive=not candidate.known)
         return self._prolong(left)
@@ -88,7 +88,7 @@ class ManyRows(Plan):
             )
             later = int((1 - _TRYING_SHARE) * self.seconds / self.epoch_seconds(candidate))
             # Before any trial has ended the costs are guesses, which are no reason to pass over a known network.
-            is_worth_it = (candidate.known and not self._leaders) or self._is_worth_training(candidate, later, left)
+            is_worth_it = (candidate.known and not self._leaders) or self._is_worth_training(candidate, later)
             if epochs * self.epoch_seconds(candidate) <= room and is_worth_it:
                 return proposal
             fallback = fallback or proposal
@@ -102,7 +102,7 @@ class ManyRows(Plan):
             self._try_epochs = max(1, min(most, round(_TRYING_SHARE * self.seconds / _TRIES_PLANNED / seconds)))
         return self._try_epochs
 
-    def _is_worth_training(self, candidate: Candidate, epochs: int, left: Budget) -> bool:
+    def _is_worth_training(self, candidate: Candidate, epochs: int) -> bool:
         """A large network with a few epochs loses to a small one with many."""
         cheapest = self.cheapest_seconds() or self.epoch_seconds(candidate)
         most = min(self.full_epochs(candidate), (1 - _TRYING_SHARE) * self.seconds / cheapest)
