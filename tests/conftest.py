@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
@@ -9,6 +11,16 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="run tests/test_gpu.py, which fills the first card")
+
+
+def pytest_collection_modifyitems(items):
+    """The files with most tests go early, and the campaign's one long test first, so that no worker ends alone."""
+    counts = Counter(item.path for item in items)
+    items.sort(key=lambda item: (item.path.name != "test_campaign.py", -counts[item.path], item.path))
 
 
 @pytest.fixture(scope="session")

@@ -81,6 +81,16 @@ def is_gone(process):
         return True
 
 
+def busy_trainer(process, but=()):
+    """One that has reported many epochs. Its CPU time would not say so: compiling takes long on a busy machine."""
+
+    def find():
+        others = (one for one in descendants(process, 4) if one not in but and not is_gone(one))
+        return next((one for one in others if one.io_counters().write_count > 200), None)
+
+    return wait_for(find)
+
+
 def outcomes(folder):
     """All that the same seed must reproduce."""
     return (

@@ -11,19 +11,9 @@ import psutil
 import pytest
 
 from nas1d.bench.results.files import is_locked
-from support import TINY, descendants, events, finish, is_gone, run, start, table, wait_for
+from support import TINY, busy_trainer, descendants, events, finish, is_gone, run, start, table, wait_for
 
 ENDLESS = [*TINY, "--epochs", 100_000, "--patience", 100_000, "--trainers", 1]
-
-
-def busy_trainer(process, but=()):
-    """One that has reported many epochs. Its CPU time would not say so: compiling takes long on a busy machine."""
-
-    def find():
-        others = (one for one in descendants(process, 4) if one not in but and not is_gone(one))
-        return next((one for one in others if one.io_counters().write_count > 200), None)
-
-    return wait_for(find)
 
 
 def test_an_interrupted_run_gets_a_model_but_no_test_score_and_keeps_its_time(data, out):
