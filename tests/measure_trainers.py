@@ -3,6 +3,7 @@
 NETWORKS is a count of networks from the `paper` space, as `speed` draws them.
 """
 
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -11,16 +12,16 @@ import polars as pl
 
 from nas1d.harness.gpus import visible_gpus
 from nas1d.harness.speed.workload import Workload, draw_networks, load_speed_data
-from support import start, table
+from support import COMMAND, table
 
 
 def measure(workload, trainers):
     out = workload.folder / str(trainers)
     flags = ["--preset", "paper", "--repeats", 1, "--trials", workload.networks, "--trainers", trainers]
     flags += ["--epochs", workload.epochs, "--patience", workload.epochs, "--config", workload.write_config()]
-    process = start("run", workload.folder / "data.npz", "--out", out, *flags)
-    errors = process.communicate()[1]
-    assert process.returncode == 0, errors
+    command = [COMMAND, "run", workload.folder / "data.npz", "--out", out, *flags]
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
     trials, epochs, card = (
         table(out, "trials"),
         table(out, "epochs"),

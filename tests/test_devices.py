@@ -10,6 +10,7 @@ import pynvml
 import pytest
 
 from nas1d.bench.results.files import is_locked
+from nas1d.bench.training.cards import CARD_ENVIRONMENT
 from nas1d.harness import cgroups, gpus
 from nas1d.harness.cli import main
 from nas1d.harness.devices import find_machine
@@ -17,7 +18,7 @@ from nas1d.harness.errors import HaltError
 from nas1d.harness.telemetry import Telemetry
 from nas1d.strategies.errors import InputError
 from simulated.cards import CARDS, ENVIRONMENT, FUNCTIONS, GIB, fail
-from support import TINY, events, finish, run, start, table, wait_for
+from support import TESTS, TINY, events, finish, run, start, table, wait_for
 
 
 @pytest.fixture(autouse=True)
@@ -71,6 +72,23 @@ trainer.take_seat(trainer.Seat("GPU-bbbb", 1))
 """
     errors = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     assert "cannot train on GPU-bbbb" in errors
+
+
+def test_a_model_tells_the_backend_how_to_treat_a_card_but_the_users_word_stands():
+    code = """
+import os, numpy
+from nas1d.harness.api import Model
+Model("study/models/waves.random.0").predict(numpy.load("waves.npz")["x"])
+import jax
+print(jax.config.jax_default_matmul_precision)
+print(os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"], os.environ["NVIDIA_TF32_OVERRIDE"])
+"""
+    environment = {name: value for name, value in os.environ.items() if name not in CARD_ENVIRONMENT}
+    environment |= {"KERAS_BACKEND": "jax", "NVIDIA_TF32_OVERRIDE": "1"}
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=TESTS / "version_1", env=environment, capture_output=True, text=True
+    )
+    assert done.stdout.split() == ["float32", "false", "1"], done.stderr
 
 
 def test_a_metric_that_a_card_lacks_is_null():
