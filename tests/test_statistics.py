@@ -187,6 +187,16 @@ def test_without_evidence_even_a_huge_gap_is_no_lead(tmp_path, options, words):
     assert "leads" not in text
 
 
+def test_a_tiny_lead_in_accuracy_has_the_same_four_decimals_as_any(tmp_path):
+    def right(key, dataset):
+        return np.random.default_rng(0).random(len(dataset.y)) > 0.003 * (key.run_id == "one.random.0")
+
+    findings = findings_of(tmp_path, {"random": 0, "genetic": 0}, 6, rows=6000, right=right)
+    assert 0 < (lead := findings.pairs["lead"][0]) < 1e-3
+    text = summarise(findings.results)
+    assert f" {lead:.4f} " in text and "e-0" not in text
+
+
 def test_few_subjects_missing_runs_and_failures_are_said(tmp_path):
     gone, failed = ["one.genetic.5"], ["one.genetic.0", "one.genetic.1"]
     findings = findings_of(tmp_path, {"random": 0.1, "genetic": 0.25}, subjects=30, leave_out=gone, failed=failed)

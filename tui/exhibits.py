@@ -73,8 +73,8 @@ def _rows(frame: pl.DataFrame, columns: _Columns) -> list[list[str]]:
     return [[title for title, _ in columns.values()], *body]
 
 
-def _interval(low: float | None, high: float | None) -> str:
-    return "-" if low is None else f"{score(low)} to {score(high)}"
+def _interval(low: float | None, high: float | None, show: Callable[[Any], str] = score) -> str:
+    return "-" if low is None else f"{show(low)} to {show(high)}"
 
 
 def p_value(p: float | None) -> str:
@@ -135,12 +135,17 @@ def _ranking(findings: Findings) -> Exhibit | None:
 def _pairs(findings: Findings) -> Exhibit | None:
     if findings.pairs.is_empty():
         return None
+
+    def show(lead: float | None) -> str:
+        """Only an error has a unit in which a tiny lead may be large."""
+        return score(lead) if lead is None or findings.metric in ERRORS else f"{lead:z.4f}"
+
     rows = [
         [
             pair["strategy"],
             pair["against"],
-            score(pair["lead"]),
-            _interval(pair["lead_low"], pair["lead_high"]),
+            show(pair["lead"]),
+            _interval(pair["lead_low"], pair["lead_high"], show),
             "-" if pair["probability"] is None else f"{pair['probability']:.0%}",
             p_value(pair["p_holm"]),
             "yes" if pair["separated"] else "no",
