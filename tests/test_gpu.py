@@ -15,7 +15,7 @@ import pynvml
 import pytest
 
 from nas1d.harness.gpus import visible_gpus
-from support import TINY, busy_trainer, finish, is_gone, run, start, table, wait_for, waves
+from support import TINY, busy_trainer, descendants, events, finish, is_gone, run, start, table, wait_for, waves
 
 GIB = 2**30
 ON_THE_CARD = [*TINY, "--gpus", 0]
@@ -98,10 +98,13 @@ def test_only_trainers_hold_the_card_and_they_let_go_with_the_coordinator(card, 
 
 
 def test_a_killed_trainer_costs_its_trial_only(data, out):
-    process = start("run", data, "--out", out, *ON_THE_CARD, "--epochs", 400, "--patience", 400, "--trials", 2)
-    busy_trainer(process).kill()
+    process = start("run", data, "--out", out, *ON_THE_CARD, "--epochs", 40, "--patience", 40, "--trials", 3)
+    # A trainer that dies while it still proves its card costs no trial.
+    wait_for(lambda: len(events(out, "asked")) > 1)
+    time.sleep(0.2)
+    descendants(process, 4)[0].kill()
     finish(process)
-    assert sorted(table(out, "trials")["status"]) == ["completed", "crashed"]
+    assert table(out, "trials").sort("trial")["status"].to_list() == ["completed", "crashed", "completed"]
 
 
 def test_a_network_that_overfills_the_card_is_recorded_and_the_search_goes_on(card, out, tmp_path):
@@ -110,7 +113,7 @@ def test_a_network_that_overfills_the_card_is_recorded_and_the_search_goes_on(ca
         'max_parameters = 1_000_000_000\nmax_macs = 1_000_000_000_000\nmax_memory = "900GB"\n[choices]\n'
         "conv_layers = 1\ndense_layers = 0\nstride = 1\nbatch_size = 200\nfilters = [8, 2048]"
     )
-    with filled(card, 3 * GIB):
+    with filled(card, 5 * GIB):
         run(data, "--out", out, *ON_THE_CARD, "--trainers", 2, "--config", config)
     statuses = table(out, "trials").select(pl.col("config").str.contains(": 2048"), "status")
     assert set(statuses.rows()) == {(True, "out_of_memory"), (False, "completed")}
