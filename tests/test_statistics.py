@@ -187,7 +187,7 @@ def test_without_evidence_even_a_huge_gap_is_no_lead(tmp_path, options, words):
     assert "leads" not in text
 
 
-def test_a_tiny_lead_in_accuracy_has_the_same_four_decimals_as_any(tmp_path):
+def test_a_tiny_lead_or_spread_in_accuracy_has_the_same_four_decimals_as_any(tmp_path):
     def right(key, dataset):
         return np.random.default_rng(0).random(len(dataset.y)) > 0.003 * (key.run_id == "one.random.0")
 

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -73,6 +74,11 @@ def _rows(frame: pl.DataFrame, columns: _Columns) -> list[list[str]]:
     return [[title for title, _ in columns.values()], *body]
 
 
+def _gap(metric: str, value: float | None) -> str:
+    """Between scores. Only an error has a unit in which a tiny one may be large."""
+    return score(value) if value is None or metric in ERRORS else f"{value:z.4f}"
+
+
 def _interval(low: float | None, high: float | None, show: Callable[[Any], str] = score) -> str:
     return "-" if low is None else f"{show(low)} to {show(high)}"
 
@@ -103,16 +109,17 @@ def _scores(findings: Findings) -> Exhibit:
         f"{dataset_title(findings)}: {findings.metric}{direction} of each run's best model, "
         f"split by {findings.dataset['split_by']}",
         frame,
-        [["strategy", "", *PARTS], *_score_rows(frame), constant, sizes],
+        [["strategy", "", *PARTS], *_score_rows(frame, findings.metric), constant, sizes],
         note * bool(len(consistent)),
         labels=2,
     )
 
 
-def _score_rows(frame: pl.DataFrame) -> Iterator[list[str]]:
+def _score_rows(frame: pl.DataFrame, metric: str) -> Iterator[list[str]]:
     for (strategy,), parts in frame.group_by("strategy", maintain_order=True):
         for figure, title in _FIGURES.items():
-            yield [str(strategy) if figure == "best" else "", title, *map(score, parts[figure])]
+            show = partial(_gap, metric) if figure == "std" else score
+            yield [str(strategy) if figure == "best" else "", title, *map(show, parts[figure])]
         if parts["most_consistent"].count():
             yield ["", "most consistent", *map(score, parts["most_consistent"])]
 
@@ -135,11 +142,7 @@ def _ranking(findings: Findings) -> Exhibit | None:
 def _pairs(findings: Findings) -> Exhibit | None:
     if findings.pairs.is_empty():
         return None
-
-    def show(lead: float | None) -> str:
-        """Only an error has a unit in which a tiny lead may be large."""
-        return score(lead) if lead is None or findings.metric in ERRORS else f"{lead:z.4f}"
-
+    show = partial(_gap, findings.metric)
     rows = [
         [
             pair["strategy"],
