@@ -24,7 +24,7 @@ def test_true_lengths_follow_their_rows():
     dataset = make_dataset("padded", x, Y)
     assert dataset.shortest == 20
     assert dataset.inputs.take(np.array([7, 5, 3])).lengths.tolist() == [50, 45, 20]
-    assert make_dataset("whole", X, Y).inputs.lengths is None
+    assert make_dataset("whole", X, Y).shortest is None
 
 
 def test_moving_to_disk_keeps_the_values_and_names_no_file(tmp_path):
