@@ -7,8 +7,9 @@ from itertools import cycle, islice
 
 from nas1d.strategies.core.context import Context
 from nas1d.strategies.core.protocol import ALL_ROWS, Budget, Done, Request, Result
-from nas1d.strategies.frugal.candidates import Candidate, Scorer
+from nas1d.strategies.frugal.candidates import Candidate
 from nas1d.strategies.frugal.plan import Plan, Proposal, Unaffordable, is_trainable
+from nas1d.strategies.frugal.scorer import Scorer
 
 _MAX_REFIT_SHARE = 0.45  # of the time
 _REFIT_SHARE_OF_COUNTS = 0.25  # of a run's trials or epochs

@@ -5,8 +5,9 @@ from collections.abc import Collection
 
 from nas1d.strategies.core.context import Context
 from nas1d.strategies.core.protocol import Budget, Request, Result
-from nas1d.strategies.frugal.candidates import Candidate, Scorer
+from nas1d.strategies.frugal.candidates import Candidate
 from nas1d.strategies.frugal.plan import FULL_EPOCHS, Plan, Proposal, Unaffordable, is_trainable
+from nas1d.strategies.frugal.scorer import Scorer
 
 _SHORT_TRIALS_SHARE = 0.25  # of the budget
 _SHORT_TRIALS_PLANNED = 12  # of the cheapest network, on one trainer

@@ -12,7 +12,7 @@ from nas1d.strategies.core.protocol import EXHAUSTED, Budget, Done, Epoch, Reque
 from nas1d.strategies.core.search import Search
 from nas1d.strategies.core.simulation import Simulation, simulated_context
 from nas1d.strategies.frugal import Frugal
-from nas1d.strategies.frugal.candidates import Scorer
+from nas1d.strategies.frugal.scorer import Scorer
 from nas1d.strategies.spaces.modern import MODERN
 from nas1d.strategies.spaces.paper import PAPER
 

@@ -15,7 +15,7 @@ from nas1d.bench.tasks import TASKS, task_named
 from nas1d.harness.study.manifest import as_in_study
 from nas1d.strategies.core.errors import InputError
 from nas1d.strategies.core.simulation import simulated_context
-from nas1d.strategies.frugal.candidates import Scorer
+from nas1d.strategies.frugal.scorer import Scorer
 from support import FIXTURES, waves
 
 
