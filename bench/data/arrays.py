@@ -17,7 +17,7 @@ Mask = NDArray[np.bool_]
 Targets = NDArray[Any]  # labels as a task encodes them, such as class indices or float64 values
 
 MAX_VALUES = 10**9
-_VALUES_AT_ONCE = 2**20
+VALUES_AT_ONCE = 2**20
 
 
 def require_within_limit(shape: Sequence[int], remedy: str = "use fewer or shorter rows") -> None:
@@ -39,7 +39,7 @@ def row_digests(x: Floats) -> NDArray[np.uint64]:
 
 def in_pieces(items: Indices, values_each: int) -> list[Indices]:
     """Divide rows, or other items of so many values each, into pieces whose copies take little memory."""
-    return np.array_split(items, max(1, min(len(items), len(items) * values_each // _VALUES_AT_ONCE)))
+    return np.array_split(items, max(1, min(len(items), len(items) * values_each // VALUES_AT_ONCE)))
 
 
 def in_batches(function: Callable[[Floats], Any], x: Floats, rows: Indices, size: int) -> Floats:

@@ -15,9 +15,11 @@ from numpy.typing import NDArray
 
 from nas1d.bench.data.arrays import Floats, require_within_limit
 from nas1d.bench.data.ecg.config import Preparation, PreprocessingConfig
+from nas1d.bench.data.gaps import stack_padded
 from nas1d.bench.data.readers import names
 from nas1d.bench.data.readers.rates import RATE_NAME, TIME_NAME, rate_of_time_rows, rate_of_values
 from nas1d.bench.data.reading import RawRows, ReadOptions, rows_where
+from nas1d.bench.data.signals import Signals
 from nas1d.bench.tasks import TASKS
 from nas1d.strategies.core.errors import InputError, naming
 
@@ -25,6 +27,7 @@ _VALUES_PER_READ = 2**18
 # The first pattern that any array fits wins. Passing over a subject's key would put them on both sides of the split.
 _SPELLINGS = {
     "x": ("x",),
+    "lengths": ("lengths",),
     "y": ("y",),
     "groups": ("groups", names.SUBJECT, names.PERSON_NAME, names.ID, names.GROUP),
     "records": (names.RECORD,),
@@ -40,6 +43,8 @@ def read_npz(path: Path, reading: ReadOptions) -> RawRows:
             titles = [member.removesuffix(".npy") for member in archive.namelist()]
             members = _members(titles, reading)
             arrays = {name: _read_array(archive, title, is_signals=name == "x") for name, title in members.items()}
+            if "lengths" in arrays and not _is_end_to_end(arrays):
+                del arrays["lengths"], members["lengths"]
             unused = [title for title in titles if title not in members.values()]
             candidates = [title for title in unused if title not in (*reading.ignore, reading.label)]
             rates = _stated_rates(archive, candidates, arrays["x"].shape)
@@ -48,6 +53,13 @@ def read_npz(path: Path, reading: ReadOptions) -> RawRows:
     others = [repr(title) for title in unused if title not in rates]
     rows = array_rows(arrays, reading, (f"Not used: {names.listed(others)}.",) if others else ())
     return replace(rows, rate=rows.rate or next(iter(rates.values()), None))
+
+
+def _is_end_to_end(arrays: dict[str, NDArray[Any]]) -> bool:
+    """Return whether `lengths` divides x into rows. Where x has rows of its own, it is an array like any other."""
+    x, lengths = arrays["x"], arrays["lengths"]
+    has_rows = x.shape[:1] in (lengths.shape, arrays.get("y", lengths).shape[:1])
+    return x.ndim in (1, 2) and lengths.ndim == 1 and not has_rows
 
 
 def _stated_rates(archive: zipfile.ZipFile, titles: list[str], shape: tuple[int, ...]) -> dict[str, float]:
@@ -77,8 +89,12 @@ def array_rows(arrays: dict[str, NDArray[Any]], reading: ReadOptions, notes: tup
         )
     except (TypeError, ValueError, AttributeError) as error:
         raise InputError("its recipe is damaged; prepare it again") from error
+    x = arrays["x"]
+    if "lengths" in arrays:
+        signals = Signals.of_samples(x, arrays["lengths"])
+        x = stack_padded([signals.row(index)[None] for index in range(len(signals))])
     return RawRows(
-        arrays["x"],
+        x,
         arrays.get("y"),
         arrays.get("groups"),
         arrays.get("records"),
@@ -141,7 +157,7 @@ def _members(titles: list[str], reading: ReadOptions) -> dict[str, str]:
             raise InputError(f"it has no array {column!r}; {held}{remedy}")
         members[subgroup_array(column)] = matches[0]
     if reading.model_length and "x" in members:
-        needed = ["x", "records", "recipe"]
+        needed = ["x", "lengths", "records", "recipe"]
         if reading.unit == "subject":
             needed.append("groups")
         return {name: title for name, title in members.items() if name in needed}

@@ -1,0 +1,134 @@
+"""Holds rows of any lengths end to end, so that memory follows the samples that exist."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nas1d.bench.data.arrays import VALUES_AT_ONCE, Floats, Indices, require_within_limit
+from nas1d.strategies.core.errors import InputError
+
+
+class Signals:
+    """Holds rows end to end: `samples` is all their samples x channels, and `lengths` counts each row's."""
+
+    def __init__(self, samples: Floats, lengths: Indices) -> None:
+        self.samples = samples
+        self.lengths = lengths
+
+    @staticmethod
+    def of(x: "NDArray[Any] | Signals") -> "Signals":
+        """Return rows x length, or rows x length x channels, as signals. Plain float32 values are not copied."""
+        if isinstance(x, Signals):
+            return x
+        values = _as_floats(x)
+        if x.ndim not in (2, 3) or x.size == 0:
+            raise InputError(f"x must be rows x length, or rows x length x channels; its shape is {x.shape}")
+        rows, length = x.shape[:2]
+        return Signals(values.reshape(rows * length, -1), np.full(rows, length))
+
+    @staticmethod
+    def of_samples(x: NDArray[Any], lengths: NDArray[Any]) -> "Signals":
+        """Check samples x channels, or the samples of one channel, against the rows' lengths."""
+        if lengths.dtype.kind not in "iuf" or not ((lengths >= 1) & (lengths == np.floor(lengths))).all():
+            raise InputError("lengths must give each row's number of samples, as whole numbers from 1")
+        if (total := lengths.sum(dtype=np.float64)) != len(x) or x.size == 0:
+            raise InputError(
+                f"its lengths add up to {total:,.0f} samples, and x has the shape {x.shape}; "
+                "x must hold the rows end to end, as samples x channels"
+            )
+        return Signals(_as_floats(x).reshape(len(x), -1), lengths.astype(np.int64))
+
+    @staticmethod
+    def of_rows(rows: Sequence[NDArray[Any]]) -> "Signals":
+        """Join rows that are each a length, or a length x channels."""
+        for index, row in enumerate(rows):
+            if row.ndim not in (1, 2) or row.size == 0:
+                raise InputError(f"row {index} of x must be length, or length x channels; its shape is {row.shape}")
+            if row.size // len(row) != rows[0].size // len(rows[0]):
+                raise InputError(
+                    f"row {index} of x has the shape {row.shape}, and row 0 has {rows[0].shape}; "
+                    "each must be length x channels, with the same channels"
+                )
+        return Signals.join([row[None] for row in rows])
+
+    @staticmethod
+    def join(pieces: "list[Floats] | list[Signals]") -> "Signals":
+        """Join signals, or arrays of rows x length x channels. It empties `pieces`, so that nothing is held twice."""
+        parts = [Signals.of(piece) for piece in pieces if len(piece)]
+        pieces.clear()
+        lengths = np.concatenate([part.lengths for part in parts])
+        shape = (int(lengths.sum()), parts[0].channels)
+        require_within_limit(shape)
+        samples, end = np.empty(shape, np.float32), shape[0]
+        while parts:
+            part = parts.pop().samples
+            samples[end - len(part) : end] = part
+            end -= len(part)
+        return Signals(samples, lengths)
+
+    def __len__(self) -> int:
+        """Return the number of rows."""
+        return len(self.lengths)
+
+    @cached_property
+    def starts(self) -> Indices:
+        """Return where each row starts in `samples`."""
+        return np.cumsum(self.lengths) - self.lengths
+
+    @cached_property
+    def longest(self) -> int:
+        """Return the length of the longest row."""
+        return int(self.lengths.max())
+
+    @property
+    def channels(self) -> int:
+        """Return the number of channels."""
+        return int(self.samples.shape[1])
+
+    @property
+    def is_rectangular(self) -> bool:
+        """Return whether every row is as long as `longest`."""
+        return len(self.samples) == len(self) * self.longest
+
+    def row(self, index: int) -> Floats:
+        """Return one row as length x channels, without copying it."""
+        start = self.starts[index]
+        return self.samples[start : start + self.lengths[index]]
+
+    def padded(self, rows: Indices, length: int) -> Floats:
+        """Return a copy of these rows as rows x length x channels. A shorter row repeats its last sample."""
+        if self.is_rectangular and length == self.longest:
+            return self.samples.reshape(len(self), length, -1)[rows]
+        x = np.empty((len(rows), length, self.channels), self.samples.dtype)
+        for padded, index in zip(x, rows.tolist(), strict=True):
+            row = self.row(index)
+            padded[: len(row)], padded[len(row) :] = row, row[-1]
+        return x
+
+    def blocks(self, rows: Indices | None = None) -> Iterator[tuple[Indices, Floats]]:
+        """Yield these rows, or all, a few of one length at a time: their places in `rows`, and their values."""
+        rows = np.arange(len(self)) if rows is None else rows
+        order = np.argsort(self.lengths[rows], kind="stable")
+        for group in np.split(order, np.flatnonzero(np.diff(self.lengths[rows[order]])) + 1) if len(rows) else ():
+            length = int(self.lengths[rows[group[0]]])
+            size = max(1, VALUES_AT_ONCE // (length * self.channels))
+            for start in range(0, len(group), size):
+                places = group[start : start + size]
+                yield places, self.padded(rows[places], length)
+
+    def as_arrays(self) -> dict[str, NDArray[Any]]:
+        """Return the arrays of an .npz file: `x` as rows x length x channels, or else end to end with `lengths`."""
+        if self.is_rectangular:
+            return {"x": self.samples.reshape(len(self), self.longest, -1)}
+        return {"x": self.samples, "lengths": self.lengths}
+
+
+def _as_floats(x: NDArray[Any]) -> Floats:
+    if x.dtype.kind not in "biuf":
+        raise InputError(f"x must hold real numbers, not {x.dtype}")
+    # A value that overflows is refused later, as an infinite one.
+    with np.errstate(over="ignore"):
+        return np.ascontiguousarray(x, np.float32)
