@@ -1,6 +1,6 @@
 """Computes the metrics: scores of predicted classes, and errors of predicted values."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from nas1d.bench.data.arrays import Floats, Indices, Targets
+from nas1d.bench.data.arrays import Floats, Indices, Mask, Targets
 
 Totals = NDArray[np.float64]
 
@@ -116,7 +116,8 @@ def tally(metric: str, labels: Targets, predictions: Targets, probabilities: Flo
     if metric in (*RANKING, "brier"):
         assert probabilities is not None
         if metric in RANKING:
-            return _ranking_tally(metric, labels, probabilities)
+            columns = [1] if probabilities.shape[1] == 2 else np.unique(labels)
+            return _ranking_tally(metric, [(labels == column, probabilities[:, column]) for column in columns])
         predictions = probabilities[:, 1]
     if metric in (*ERRORS, "brier"):
         # The Brier score has the same sums as the RMSE of the probabilities.
@@ -129,11 +130,34 @@ def tally(metric: str, labels: Targets, predictions: Targets, probabilities: Flo
     return Tally(places, np.stack([ones, ones, labels == predictions]), 3 * classes, of_totals)
 
 
-def _ranking_tally(metric: str, labels: Targets, probabilities: Floats) -> Tally:
-    """Tally AUROC or AUPRC. With over two classes, that is the mean of each that occurs against the rest."""
+def scorable_labels(multi_hot: Targets) -> Mask:
+    """Return which labels have both a positive and a negative row. A mean over labels takes only those."""
+    return np.asarray(multi_hot.any(axis=0) & ~multi_hot.all(axis=0))
+
+
+def multilabel_tally(metric: str, labels: Targets, predictions: Targets, probabilities: Floats | None) -> Tally:
+    """Tally the mean over labels of AUROC, AUPRC or F1. All three arrays are rows x labels."""
+    is_positive = np.ascontiguousarray(labels.T, bool)
+    if metric in RANKING:
+        assert probabilities is not None
+        return _ranking_tally(metric, zip(is_positive, np.ascontiguousarray(probabilities.T), strict=True))
+    # Each label's true negatives, false positives, false negatives and true positives.
+    places = 4 * np.arange(len(is_positive))[:, None] + 2 * is_positive + predictions.T
+
+    def of_totals(totals: Totals) -> Totals:
+        rejections, false_alarms, misses, hits = (totals[..., cell::4] for cell in range(4))
+        is_scored = (hits + misses > 0) & (rejections + false_alarms > 0)
+        with np.errstate(invalid="ignore"):
+            return _mean_ratio(2 * hits * is_scored, (2 * hits + misses + false_alarms) * is_scored)
+
+    return Tally(places, np.ones(places.shape), 4 * len(is_positive), of_totals)
+
+
+def _ranking_tally(metric: str, columns: Iterable[tuple[Mask, Floats]]) -> Tally:
+    """Tally the mean AUROC or AUPRC of some classes, given which rows have each, and its probabilities."""
     places, ends = [], [0]
-    for column in [1] if probabilities.shape[1] == 2 else np.unique(labels):
-        depths, positive = -probabilities[:, column], labels == column
+    for positive, probabilities in columns:
+        depths = -probabilities
         levels = np.append(np.unique(depths[positive]), np.inf)
         level = np.searchsorted(levels, depths)
         third = np.where(positive, 0, np.where(levels[level] == depths, 1, 2))
@@ -145,7 +169,7 @@ def _ranking_tally(metric: str, labels: Targets, probabilities: Floats) -> Tally
         with np.errstate(invalid="ignore"):
             return np.asarray(np.nansum(per_class, axis=0) / np.isfinite(per_class).sum(axis=0))
 
-    return Tally(np.stack(places), np.ones((len(places), len(labels))), ends[-1], of_totals)
+    return Tally(np.stack(places), np.ones((len(places), len(places[0]))), ends[-1], of_totals)
 
 
 def compute_metric(metric: str, labels: Targets, outputs: Floats) -> float:

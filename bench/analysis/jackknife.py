@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nas1d.bench.data.arrays import Floats, Indices, Targets
-from nas1d.bench.metrics import Tally, tally
+from nas1d.bench.metrics import Tally, scorable_labels, tally
 
 MAX_GROUPS = 1_000  # more clusters are left out in this many random groups, which keeps the time linear
 _MAX_VALUES_AT_ONCE = 2**22
@@ -54,13 +54,18 @@ class Predictions:
             cluster_count=int(np.count_nonzero(cluster_weights)),
             effective_clusters=_effective_count(cluster_weights),
             effective_units=_effective_count(weights),
-            lacks_classes=metric in _CLASS_AVERAGES and bool(np.ptp(self.labels) == 0),
+            lacks_classes=metric in _CLASS_AVERAGES and not np.ptp(self.labels, axis=0).any(),
         )
 
     def _weights(self, metric: str) -> NDArray[np.float64]:
         """Return each unit's weight in the metric."""
         if metric in _CLASS_AVERAGES and self.labels.ndim == 1:
             return np.asarray(1 / np.bincount(self.labels)[self.labels], np.float64)
+        if metric in _CLASS_AVERAGES:
+            # A label's positive units weigh as much as its negative ones.
+            labels = self.labels[:, scorable_labels(self.labels)]
+            positives = labels.sum(axis=0)
+            return np.asarray(np.where(labels, 1 / positives, 1 / (len(labels) - positives)).sum(axis=1))
         if metric in ("sensitivity", "specificity"):
             return np.asarray(self.labels == (metric == "sensitivity"), np.float64)
         if metric in ("ppv", "npv"):

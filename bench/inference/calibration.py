@@ -27,11 +27,14 @@ Array = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Calibration:
-    """Turns a model's outputs into the probabilities softmax(slope * log(outputs + FLOOR) + shifts)."""
+    """Turns a model's outputs into the probabilities softmax(slope * log(outputs + FLOOR) + shifts).
 
-    slope: float
+    A multi-label model has a slope for each label, and gives sigmoid(slope * logit(outputs) + shifts).
+    """
+
+    slope: float | list[float]
     shifts: list[float]
-    thresholds: list[float]  # they add up to 1, and are equal where the prediction is the likeliest class
+    thresholds: list[float]  # over exclusive classes they add up to 1, and are equal if the likeliest is predicted
     fitted_on: int
 
 

@@ -5,13 +5,15 @@ To add one, write a subclass of `Task` and list it in `TASKS`. `--task NAME` the
 
 from nas1d.bench.tasks.base import Task
 from nas1d.bench.tasks.classification import Classification
+from nas1d.bench.tasks.multilabel import MultiLabel
 from nas1d.bench.tasks.regression import Regression
 from nas1d.strategies.core.errors import InputError
 
-__all__ = ["TASKS", "Classification", "Regression", "Task", "all_metrics", "task_named"]
+__all__ = ["TASKS", "Classification", "MultiLabel", "Regression", "Task", "all_metrics", "task_named"]
 
 TASKS: dict[str, Task] = {
     Classification.name: Classification(),
+    MultiLabel.name: MultiLabel(),
     Regression.name: Regression(),
 }
 

@@ -61,6 +61,8 @@ class Task(ABC):
     # Whether each target is the index of one class. That turns on class weights, label smoothing and the tables of
     # each class. If it is not, strategies take the outputs for estimates of the targets themselves.
     categorical: ClassVar[bool] = False
+    # Whether each target is a 0 or 1 for every class. Splits, metrics and tables then take each class by itself.
+    multi_hot: ClassVar[bool] = False
     # Whether the outputs are one probability for each class, to be stored and shown beside the prediction.
     has_probabilities: ClassVar[bool] = False
     # Whether a signal keeps its label when it is amplified, so that augmentation may change its gain.
@@ -68,7 +70,7 @@ class Task(ABC):
     # The type in which a trial's validation outputs are saved.
     output_dtype: ClassVar[type[np.floating[Any]]] = np.float32
     # The plots of test predictions that a report draws.
-    plots: ClassVar[tuple[Literal["scatter", "curves", "confusion"], ...]] = ("scatter",)
+    plots: ClassVar[tuple[Literal["scatter", "curves", "confusion", "labels"], ...]] = ("scatter",)
     # Words for messages and tables.
     label_kind: ClassVar[str] = "quantities"
     stratum_kind: ClassVar[str] = "fifth of the labels"
@@ -83,6 +85,10 @@ class Task(ABC):
     def encode(self, y: NDArray[Any], rows: int) -> tuple[tuple[str, ...], Targets]:
         """Check a file's labels, and return the names of the classes, if there are any, and each row's target."""
         return (), self.numeric_labels(training_labels(y, rows))
+
+    def encode_columns(self, y: NDArray[Any], rows: int, names: Classes) -> tuple[tuple[str, ...], Targets]:
+        """Encode labels whose file names the columns of `y`."""
+        return self.encode(y, rows)
 
     def numeric_labels(self, labels: NDArray[Any]) -> Targets:
         """Return labels as numbers, for `encode` and `read_labels`. Raise InputError for any that the task refuses."""

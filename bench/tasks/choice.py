@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 from nas1d.bench.data.arrays import Targets, Texts
 from nas1d.bench.data.labels.coded_values import may_be_codes
 from nas1d.bench.data.labels.diagnosis_codes import against_the_rest
+from nas1d.bench.data.labels.label_lists import is_multilabel, label_texts, refuse_possible_lists
 from nas1d.bench.data.labels.targets import (
     CLASSIFICATION,
     FEW_LABELS,
+    MULTILABEL,
     REGRESSION,
     checked_column,
     plain_labels,
@@ -31,27 +33,37 @@ class EncodedLabels(NamedTuple):
 
 
 def make_targets(
-    y: NDArray[Any], rows: int, task_name: str | None, positive: Sequence[str] = (), owners: Texts | None = None
+    y: NDArray[Any],
+    rows: int,
+    task_name: str | None,
+    positive: Sequence[str] = (),
+    owners: Texts | None = None,
+    classes: Sequence[str] = (),
 ) -> EncodedLabels:
     """Encode the labels for the named task, or for the one that they suggest.
 
-    `owners` are the rows' subjects or records, where they are known.
+    `owners` are the rows' subjects or records, where they are known. `classes` name the columns of `y`.
     """
     if positive:
-        return _positive_against_the_rest(y, rows, task_named(task_name or CLASSIFICATION), positive)
+        return _positive_against_the_rest(y, rows, task_named(task_name or CLASSIFICATION), positive, classes)
     task = task_named(task_name or _guess_task(y, rows))
-    classes, targets = task.encode(y, rows)
+    names, targets = task.encode_columns(y, rows, classes) if classes else task.encode(y, rows)
     if task_name is None and task.name == REGRESSION:
         _refuse_possible_codes(checked_column("y", y, rows), owners)
-    return EncodedLabels(classes, targets, task)
+    return EncodedLabels(names, targets, task)
 
 
-def _positive_against_the_rest(y: NDArray[Any], rows: int, task: Task, positive: Sequence[str]) -> EncodedLabels:
+def _positive_against_the_rest(
+    y: NDArray[Any], rows: int, task: Task, positive: Sequence[str], names: Sequence[str]
+) -> EncodedLabels:
     """Make two classes: the labels that have one of the `positive` codes, and all the others."""
-    if not task.categorical:
+    if not (task.categorical or task.multi_hot):
         raise InputError(f"--positive makes two classes, and does not go with a {task.name}; leave one of them out")
-    labels, classes = against_the_rest(plain_labels(y, rows).astype(str), positive)
-    return EncodedLabels(classes, (labels == classes[1]).astype(np.int64), task)
+    cells = label_texts(y, rows, names, are_lists=task.multi_hot).astype(str)
+    labels, classes = against_the_rest(cells, positive)
+    return EncodedLabels(
+        classes, (labels == classes[1]).astype(np.int64), task_named(CLASSIFICATION) if task.multi_hot else task
+    )
 
 
 def _refuse_possible_codes(labels: NDArray[Any], owners: Texts | None) -> None:
@@ -68,6 +80,10 @@ def _refuse_possible_codes(labels: NDArray[Any], owners: Texts | None) -> None:
 
 def _guess_task(y: NDArray[Any], rows: int) -> str:
     """Return the name of the task that the labels most likely belong to."""
+    if is_multilabel(y, rows):
+        return MULTILABEL
+    if y.dtype.kind in "SU":
+        refuse_possible_lists(plain_labels(y, rows).tolist())
     is_one_hot = y.size > rows
     if is_one_hot or y.dtype.kind not in "iuf":
         return CLASSIFICATION

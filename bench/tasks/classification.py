@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nas1d.bench.data.arrays import Floats, Indices, Targets, Texts
+from nas1d.bench.data.labels.label_lists import column_names
 from nas1d.bench.data.labels.targets import CLASSIFICATION, plain_labels, training_labels
 from nas1d.bench.data.readers.names import listed
 from nas1d.bench.metrics import CLASS_METRICS, predicted_labels
@@ -53,6 +54,11 @@ class Classification(Task):
                 "classes with two rows each on average; give more rows, another --label, or --task regression"
             )
         return tuple(map(str, distinct)), indices.astype(np.int64)
+
+    def encode_columns(self, y: NDArray[Any], rows: int, names: Classes) -> tuple[tuple[str, ...], Targets]:
+        columns, targets = self.encode(y, rows)
+        names = column_names(y, names)
+        return tuple(names[int(column)] for column in columns), targets
 
     def decode(self, targets: Targets, classes: Classes | Texts) -> NDArray[Any]:
         return np.asarray(np.asarray(classes)[targets])

@@ -16,6 +16,7 @@ class Scorer:
     def __init__(self, context: Context, folds: Sequence[int | None]) -> None:
         self._context, self._folds = context, folds
         self._labels: NDArray[Any] = np.concatenate([context.validation_labels[fold] for fold in folds])
+        self._has_classes = context.shape.categorical or context.shape.task == "multilabel"
 
     def joined(self, candidate: Candidate) -> Outputs:
         """Return a candidate's outputs on all the folds, end to end."""
@@ -26,12 +27,12 @@ class Scorer:
         if self._context.shape.categorical:
             return np.asarray(np.square(outputs - np.eye(outputs.shape[1])[self._labels]).sum(axis=1) / 2)
         errors = outputs - self._labels.reshape(len(outputs), -1)
-        return np.asarray(np.square(errors).mean(axis=1) / (self._labels.var() or 1))
+        return np.asarray(np.square(errors).mean(axis=1) / (1 if self._has_classes else self._labels.var() or 1))
 
     def objective(self, outputs: Outputs) -> float:
         """Return what networks are ranked by. A class metric moves in noisy steps, so the squared error is added."""
         score = self._context.score(self._labels, outputs)
-        if self._context.shape.categorical:
+        if self._has_classes:
             return score - float(self.losses(outputs).mean())
         return score / float(self._labels.std() or 1)
 

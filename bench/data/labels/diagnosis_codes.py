@@ -51,13 +51,40 @@ def listing_cell(cells: Collection[str]) -> str | None:
     return None
 
 
+def is_bracketed(cell: str) -> bool:
+    """Return whether a cell is written as a Python list or dict."""
+    return re.fullmatch(_BRACKETED, cell, re.DOTALL) is not None
+
+
+def is_plain_list(cells: Collection[str]) -> bool:
+    """Return whether these distinct cells list several codes, beyond doubt.
+
+    A comma or a slash may be a part of a class's name, as in "infarct, old" or LAO/LAE. It plainly separates if the
+    parts are codes of which one recurs, or if each part is also a cell by itself.
+    """
+    if not listing_cell(cells):
+        return False
+    codes = {cell: codes_in(cell) for cell in cells if not re.fullmatch(_INTERVAL, cell)}
+    uses = Counter(code for cell_codes in codes.values() for code in set(map(loose, cell_codes)))
+    alone = set(map(loose, cells))
+    for cell, cell_codes in codes.items():
+        parts = cell_codes if len(cell_codes) > 1 else cell.split()
+        if len(parts) > 1 and alone.issuperset(map(loose, parts)):
+            return True
+        are_codes = all(re.fullmatch(_CODE, code) for code in cell_codes)
+        recurs = any(uses[loose(code)] > 1 for code in cell_codes)
+        if len(cell_codes) > 1 and (is_bracketed(cell) or re.search("[;|]", cell) or (are_codes and recurs)):
+            return True
+    return False
+
+
 def refuse_lists(labels: Targets) -> None:
     """Refuse labels that list several codes, since their combinations are no classes."""
     cells = Counter(labels.tolist() if labels.dtype.kind == "U" else ())
-    if cell := listing_cell(cells):
+    if is_plain_list(cells) and (cell := listing_cell(cells)):
         raise InputError(
-            f"a label such as {cell[:80]!r} lists several codes, and their combinations are no classes; name the one "
-            f"to detect with --positive CODE. The commonest are {_commonest(cells)}"
+            f"a label such as {cell[:80]!r} lists several codes, and their combinations are no classes; give "
+            f"--task multilabel, or name the one to detect with --positive CODE. The commonest are {_commonest(cells)}"
         )
 
 
@@ -102,7 +129,7 @@ def against_the_rest(labels: Texts, positive: Sequence[str]) -> tuple[Texts, tup
     sides = [Counter(labels[side].tolist()) for side in (~is_positive, is_positive)]
     other, name = (tidied(side.most_common(1)[0][0], side) for side in sides)
     if any(len(set(map(loose, side))) > 1 for side in sides) or any(
-        codes_in(label) != [label] for label in (other, name)
+        not label or codes_in(label) != [label] for label in (other, name)
     ):
         other, name = f"not {class_name(positive)}", class_name(positive)
     return np.where(is_positive, name, other), (other, name)
@@ -121,5 +148,5 @@ def class_name(positive: Sequence[str]) -> str:
 def _commonest(cells: Counter[str]) -> str:
     counts = Counter[str]()
     for cell, count in cells.items():
-        counts.update(dict.fromkeys(codes_in(cell), count))
+        counts.update(dict.fromkeys(filter(None, codes_in(cell)), count))
     return listed((f"{code[:40]} ({count:,})" for code, count in counts.most_common()), 10)

@@ -13,14 +13,15 @@ from nas1d.bench.data.labels.diagnosis_codes import refuse_lists
 from nas1d.bench.data.readers.names import MISSING_KEY, loose, tidied, visible
 from nas1d.strategies.core.errors import InputError
 
-# The names of the two tasks that a file, or its labels, can imply.
+# The names of the tasks that a file, or its labels, can imply.
 CLASSIFICATION = "classification"
+MULTILABEL = "multilabel"
 REGRESSION = "regression"
 FEW_LABELS = 20
 _MAX_SUBJECT_MERGES_SAID = 20
 
 
-def checked_column(name: str, values: NDArray[Any], rows: int) -> NDArray[Any]:
+def checked_column(name: str, values: NDArray[Any], rows: int, may_be_empty: bool = False) -> NDArray[Any]:
     """Return one value for each row: text without stray spaces, or numbers, as integers if all are whole."""
     if values.shape not in ((rows,), (rows, 1)):
         raise InputError(f"{name} must have one value for each of the {rows:,} rows of x; its shape is {values.shape}")
@@ -31,6 +32,8 @@ def checked_column(name: str, values: NDArray[Any], rows: int) -> NDArray[Any]:
         except UnicodeDecodeError as error:
             raise InputError(f"{name} holds bytes that are not UTF-8; save it as text") from error
         missing = np.isin(np.strings.lower(column), MISSING_KEY) | ((column == "None") & (name != "y"))
+        if may_be_empty:
+            missing &= column != ""
     elif column.dtype.kind in "biuf":
         missing = ~np.isfinite(column)
     else:
@@ -56,7 +59,10 @@ def plain_labels(y: NDArray[Any], rows: int) -> NDArray[Any]:
     """Return one label for each row, with one spelling for each class."""
     if y.ndim == 2 and y.shape[1] > 1 and y.dtype.kind in "biuf":
         if not (np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all()):
-            raise InputError(f"y has {y.shape[1]} columns and is not one-hot; give one label for each row")
+            raise InputError(
+                f"y has {y.shape[1]} columns and is not one-hot; give one label for each row, "
+                "or for --task multilabel a 0 or 1 in each column"
+            )
         y = y.argmax(axis=1)
     labels = checked_column("y", y, rows)
     return one_spelling(labels, class_key) if labels.dtype.kind == "U" else labels
@@ -105,7 +111,7 @@ def label_merges(y: NDArray[Any], read_as: NDArray[Any] | None = None) -> list[s
     """Return a note for each class that has several spellings. `read_as` is what a reader made of the labels."""
     if y.dtype.kind not in "SU":
         return []
-    labels = checked_column("y", y, len(y))
+    labels = checked_column("y", y, len(y), may_be_empty=True)
     merged = _merged(labels, one_spelling(labels, class_key) if read_as is None else read_as)
     return [f"The labels {spellings} are one class; if they are not, rename one." for spellings in merged]
 

@@ -27,7 +27,7 @@ Range = Annotated[list[float], msgspec.Meta(min_length=2, max_length=2)]
 class CalibrationEntry(Struct, frozen=True, kw_only=True):
     """Stores the fields of a `Calibration`."""
 
-    slope: float
+    slope: float | list[float]  # a multi-label model has one for each label
     shifts: list[float]
     thresholds: list[float]
     fitted_on: Count
