@@ -72,6 +72,7 @@ _OF_TOTALS: dict[str, Callable[[Totals, Totals, Totals], Totals]] = {
     "specificity": lambda rows, _, hits: hits[..., 0] / rows[..., 0],
     "ppv": lambda _, predicted, hits: hits[..., 1] / predicted[..., 1],
     "npv": lambda _, predicted, hits: hits[..., 0] / predicted[..., 0],
+    "f1": lambda rows, predicted, hits: 2 * hits[..., 1] / (rows + predicted)[..., 1],
     # The rows, the absolute errors and the squared errors.
     "brier": lambda rows, _, squares: (squares / rows)[..., 0],
     # At each probability that a positive row has, from the highest: the positive rows, the negative rows, and the

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ import polars as pl
 from nas1d.bench.analysis.intervals import NoInterval, figure_interval
 from nas1d.bench.analysis.jackknife import Predictions
 from nas1d.bench.data.arrays import Floats, Indices, Mask, Targets
-from nas1d.bench.metrics import Tally
+from nas1d.bench.data.labels.targets import CLASSIFICATION
+from nas1d.bench.metrics import Tally, scorable_labels
 from nas1d.bench.results.metadata.model import CalibrationEntry
 from nas1d.bench.results.metadata.study import DatasetEntry
 from nas1d.bench.results.tables.schemas import UNIT_COLUMNS
@@ -138,7 +140,16 @@ class TestMetrics:
         """Return the classes to set against the rest: the positive one if it is known, and otherwise each."""
         if self.dataset.positive:
             return [self.dataset.positive]
+        if self.task.multi_hot:
+            return self.classes
         return self.classes if self.task.categorical and len(self.classes) <= _MAX_CLASSES else []
+
+    @property
+    def unscored_labels(self) -> list[str]:
+        """Return the labels of a multi-label model that lack a positive or a negative unit, and so are in no mean."""
+        if not self.task.multi_hot:
+            return []
+        return list(compress(self.classes, ~scorable_labels(self.labels)))
 
     def where(self, selected: Mask) -> "TestMetrics":
         """Return the metrics of the selected units alone."""
@@ -146,10 +157,31 @@ class TestMetrics:
 
     def against_the_rest(self, name: str) -> "TestMetrics":
         """Return the metrics as if this class were the positive one of two."""
-        probability = pl.col("probabilities").list.get(self.classes.index(name))
-        is_class = (pl.col("label", "prediction") == name).cast(pl.Int8).cast(pl.String)
-        table = self.table.with_columns(is_class, probabilities=pl.concat_list(1 - probability, probability))
-        return TestMetrics(replace(self.dataset, classes=["0", "1"], positive="1"), table)
+        binary = self._binary(self.classes.index(name))
+        table = self.table.with_columns(
+            label=pl.Series(binary.labels).cast(pl.String),
+            prediction=pl.Series(binary.predicted).cast(pl.String),
+            probabilities=pl.Series(binary.probabilities).arr.to_list(),
+        )
+        return TestMetrics(replace(self.dataset, task=CLASSIFICATION, classes=["0", "1"], positive="1"), table)
+
+    def _binary(self, index: int) -> Predictions:
+        """Return the predictions of one class against the rest."""
+        labels, predicted = (
+            (targets[:, index] if self.task.multi_hot else targets == index).astype(np.int64)
+            for targets in (self.labels, self.predictions)
+        )
+        probability = self.probabilities[:, index]
+        return Predictions(labels, predicted, np.column_stack([1 - probability, probability]), self.clusters)
+
+    def by_label(self, names: Sequence[str]) -> pl.DataFrame:
+        """Return each class's positive units, its threshold and these metrics. It has no intervals, so it is quick."""
+        rows = []
+        for index, label in enumerate(self.classes):
+            binary = self._binary(index)
+            threshold = self.calibration.thresholds[index] if self.calibration else 0.5
+            rows.append([label, int(binary.labels.sum()), threshold, *(binary.tally(name).value for name in names)])
+        return pl.DataFrame(rows, ["label", "positives", "threshold", *names], orient="row").fill_nan(None)
 
     def tally(self, metric: str) -> Tally:
         """Return what each unit adds to the metric."""
@@ -157,8 +189,10 @@ class TestMetrics:
 
     def metrics(self, names: Sequence[str]) -> pl.DataFrame:
         """Return each metric, null if it is undefined, with its 95% interval or the reason that it has none."""
+        return self._with_intervals(self.arrays, names)
+
+    def _with_intervals(self, predictions: Predictions, names: Sequence[str]) -> pl.DataFrame:
         rows: list[dict[str, Any]] = []
-        predictions = self.arrays
         for name in names:
             jackknife = predictions.jackknife(name)
             row: dict[str, Any] = {"figure": name, "value": jackknife.value}
@@ -179,7 +213,9 @@ class TestMetrics:
     def clinical(self) -> pl.DataFrame:
         """Return the clinical metrics of each class in `detected`."""
         tables = (
-            self.against_the_rest(name).metrics(CLINICAL_METRICS).select(pl.lit(name).alias("label"), pl.all())
+            self._with_intervals(self._binary(self.classes.index(name)), CLINICAL_METRICS).select(
+                pl.lit(name).alias("label"), pl.all()
+            )
             for name in self.detected
         )
         return pl.concat(tables)

@@ -182,6 +182,10 @@ class Task(ABC):
         """Return the prediction for each row of outputs."""
         return outputs[:, 0]
 
+    def python_predictions(self, predictions: Targets, classes: Classes | Texts) -> NDArray[Any]:
+        """Return predictions as `Model.predict` gives them."""
+        return self.decode(predictions, classes)
+
     def probability_columns(self, outputs: Floats, classes: Classes | Texts) -> dict[str, Floats]:
         """Return the columns that follow `prediction` in a file of predictions."""
         if not self.has_probabilities:

@@ -43,7 +43,7 @@ class MultiLabel(Task):
     ignores_gain = True
     plots = ("labels",)
     label_kind = "lists of classes"
-    stratum_kind = "label"
+    stratum_kind = "label, among the rows that have no rarer one"
 
     def encode(self, y: NDArray[Any], rows: int) -> tuple[tuple[str, ...], Targets]:
         return self.encode_columns(y, rows, names=())
@@ -124,6 +124,10 @@ class MultiLabel(Task):
 
     def decide(self, outputs: Floats, thresholds: Sequence[float] | None = None) -> Targets:
         return (outputs > np.array(0.5 if thresholds is None else thresholds)).astype(np.uint8)
+
+    def python_predictions(self, predictions: Targets, classes: Classes | Texts) -> NDArray[Any]:
+        """Return rows x labels of 0 or 1, as scikit-learn does."""
+        return predictions.astype(np.int64)
 
     def tally(self, metric: str, targets: Targets, predictions: Targets, outputs: Floats | None) -> Tally:
         return multilabel_tally(metric, targets, predictions, outputs)

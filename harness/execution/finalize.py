@@ -45,6 +45,7 @@ def finalize_model(spec: RunSpec, rows: SearchRows, final: list[Trial], scored: 
         postprocessing=postprocessing,
         input_scaling=scalings[final[0].fold],
         usual_rows=UsualRows.of(rows.x, dataset.strata[searched]),
+        any_length=model.input_shape[1] is None,
         batch_size=batch_size,
         parameters=model.count_params(),
         scores=scores,

@@ -157,7 +157,7 @@ class _Coordinator:
 
         self._splits = splits
         first_splits = {dataset.name: self._splits.preview(dataset, repeat=0) for dataset in datasets}
-        if settings.metric in RANKING and settings.resample:
+        if settings.resample and (settings.metric in RANKING or any(dataset.task.multi_hot for dataset in datasets)):
             # A later repeat's split may lack a class that the first has.
             for name, repeat in sorted({(key.dataset, key.repeat) for key in self._plan if key.repeat > 0}):
                 self._splits.preview(self._datasets[name], repeat)

@@ -13,7 +13,7 @@ import msgspec
 
 from nas1d.bench.data.dataset import PARTS, Dataset
 from nas1d.bench.data.splitting.splits import Split
-from nas1d.bench.metrics import RANKING
+from nas1d.bench.metrics import RANKING, scorable_labels
 from nas1d.bench.results.files import LockedError, locked, refuse_other_files
 from nas1d.bench.results.folder import ResultsFolder
 from nas1d.bench.results.metadata.study import StrategyEntry
@@ -98,6 +98,8 @@ def as_in_study(dataset: Dataset, study: Study, folder: ResultsFolder) -> Datase
 
 def check_metric(metric: str | None, dataset: Dataset, split: Split, repeat: int) -> None:
     """Raise InputError if a ranking metric such as AUROC cannot be computed on every part of the split."""
+    if dataset.task.multi_hot:
+        _require_scorable_label(dataset, split, repeat)
     if metric not in RANKING or not dataset.task.categorical:
         return
     if metric == "auprc" and len(dataset.classes) == 2 and not dataset.positive:
@@ -108,6 +110,16 @@ def check_metric(metric: str | None, dataset: Dataset, split: Split, repeat: int
             raise InputError(
                 f"{dataset.name}: the {part} part{of_repeat} has one class only, "
                 f"so it has no {metric}; give more data, a larger --holdout or another --metric"
+            )
+
+
+def _require_scorable_label(dataset: Dataset, split: Split, repeat: int) -> None:
+    for part in PARTS:
+        if part in split.parts and not scorable_labels(dataset.y[split.rows(part)]).any():
+            of_repeat = f" of repeat {repeat}" if repeat else ""
+            raise InputError(
+                f"{dataset.name}: all rows of the {part} part{of_repeat} have the same labels, "
+                "so no label can be scored; give more data, or a larger --holdout"
             )
 
 

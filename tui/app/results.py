@@ -1,6 +1,7 @@
 """The conclusion, the box plots and the tables."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,7 @@ from nas1d.bench.results.reading import Results
 from nas1d.tui.app.chart import colour
 from nas1d.tui.app.pane import Pane, PlainText, View, in_background
 from nas1d.tui.common.conclusion import best_model_line, conclusion
+from nas1d.tui.common.label_tables import label_table
 from nas1d.tui.common.report_tables import ReportTable, rank_table, run_tables, trial_tables
 from nas1d.tui.common.text import clock, printable, score, table
 from nas1d.tui.console.outcome import describe_outcome
@@ -88,7 +90,7 @@ class ResultsPane(Pane):
             yield NOTHING_ENDED, ""
         for analysis in analyses:
             if results.folder.of_search:
-                yield describe_outcome(analysis), ""
+                yield describe_outcome(analysis, has_room=True), ""
             else:
                 yield from self._study(analysis, width)
         if ranked := rank_table(analyses):
@@ -107,6 +109,8 @@ class ResultsPane(Pane):
         yield "\n".join([*limits, best_model_line(analysis)]), "limits"
         for report_table in run_tables(analysis):
             yield from _table_parts(report_table)
+        if analysis.task.multi_hot and (tested := analysis.best_test_metrics) and (by_label := label_table(tested)):
+            yield from _table_parts(replace(by_label, title=f"The best model. {by_label.title}"))
         # A run at a time, so that leaving need not wait for all of them.
         for run_id in analysis.runs["run_id"]:
             with self.view.analysing:

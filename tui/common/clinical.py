@@ -13,7 +13,7 @@ from nas1d.tui.common.report_tables import ReportTable, why_no_interval
 from nas1d.tui.common.text import compact, counted, score, titled
 
 NO_DEVICE = "This is a research tool, not a medical device."
-TITLES = {"auroc": "AUROC", "auprc": "AUPRC", "ppv": "PPV", "npv": "NPV", "brier": "Brier score"}
+TITLES = {"auroc": "AUROC", "auprc": "AUPRC", "ppv": "PPV", "npv": "NPV", "f1": "F1", "brier": "Brier score"}
 
 
 def title_of(tested: TestMetrics) -> str:
@@ -39,7 +39,12 @@ def headline(tested: TestMetrics) -> str:
     else:
         interval = f"95% interval {score(result['low'])} to {score(result['high'])}, resampled by {tested.cluster}"
     direction = " (lower is better)" if tested.metric in ERRORS else ""
-    return f"{tested.metric}{direction} {score(result['value'])} ({interval}) on {size_of(tested)}"
+    text = f"{tested.metric}{direction} {score(result['value'])} ({interval}) on {size_of(tested)}"
+    if tested.task.multi_hot:
+        scored = len(tested.classes) - len(tested.unscored_labels)
+        some_of = f"{scored:,} of the " if tested.unscored_labels else ""
+        text += f", as the macro average of {some_of}{counted(len(tested.classes), 'label')}"
+    return text
 
 
 def with_interval(result: Mapping[str, Any]) -> str:
@@ -60,12 +65,11 @@ def clinical_table(tested: TestMetrics) -> ReportTable | None:
     frame = tested.clinical.select(
         pl.lit(tested.dataset.name).alias("dataset"), pl.all(), unit=pl.lit(tested.unit), n=pl.lit(len(tested.table))
     )
-    rows = [["class", "metric", "value (95% interval)"]]
-    for result in frame.iter_rows(named=True):
-        metric = result["figure"]
-        label = result["label"] if metric == CLINICAL_METRICS[0] else ""
-        rows.append([label, TITLES.get(metric, metric), with_interval(result)])
-    detected = "each class" if len(tested.detected) > 1 else tested.detected[0]
+    if tested.task.multi_hot:
+        detected, rows = "each label", _row_for_each_label(frame)
+    else:
+        detected = "each class" if len(tested.detected) > 1 else tested.detected[0]
+        rows = _row_for_each_metric(frame)
     interval_note = f"Intervals are resampled by {tested.cluster}.{why_no_interval(frame, 'value')}"
     return ReportTable(
         name="clinical",
@@ -73,8 +77,24 @@ def clinical_table(tested: TestMetrics) -> ReportTable | None:
         frame=frame,
         rows=rows,
         note=f"{interval_note} {_calibration_note(tested)}",
-        labels=2,
+        labels=1 if tested.task.multi_hot else 2,
     )
+
+
+def _row_for_each_metric(frame: pl.DataFrame) -> list[list[str]]:
+    rows = [["class", "metric", "value (95% interval)"]]
+    for result in frame.iter_rows(named=True):
+        metric = result["figure"]
+        label = result["label"] if metric == CLINICAL_METRICS[0] else ""
+        rows.append([label, TITLES.get(metric, metric), with_interval(result)])
+    return rows
+
+
+def _row_for_each_label(frame: pl.DataFrame) -> list[list[str]]:
+    rows = [["label", *(TITLES.get(metric, metric) for metric in CLINICAL_METRICS)]]
+    for (label,), results in frame.group_by("label", maintain_order=True):
+        rows.append([str(label), *map(with_interval, results.iter_rows(named=True))])
+    return rows
 
 
 def _calibration_note(tested: TestMetrics) -> str:
@@ -82,7 +102,9 @@ def _calibration_note(tested: TestMetrics) -> str:
     calibration = tested.calibration
     if calibration is None:
         return "These probabilities are not known to be calibrated."
-    if len(set(calibration.thresholds)) == 1:
+    if tested.task.multi_hot:
+        rule = "each label whose probability is above that label's threshold"
+    elif len(set(calibration.thresholds)) == 1:
         rule = "the likeliest class"
     elif len(tested.classes) > 2:
         rule = "the class whose probability is highest relative to its threshold"

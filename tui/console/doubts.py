@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 
 from nas1d.bench.analysis.intervals import MIN_CLUSTERS
 from nas1d.bench.analysis.study_analysis import StudyAnalysis
+from nas1d.bench.data.readers.names import listed
 from nas1d.bench.results.reading import Results
 from nas1d.tui.common import conclusion
 from nas1d.tui.common.clinical import recall_table
 from nas1d.tui.common.text import counted, names_or_count, shortened
 
 _MAX_REASON_LENGTH = 120
+_MAX_LABEL_LENGTH = 24
 
 
 def _is_synthetic(analysis: StudyAnalysis) -> bool:
@@ -27,6 +29,13 @@ def _has_unknown_subjects(analysis: StudyAnalysis) -> bool:
 def _has_untested_class(analysis: StudyAnalysis) -> bool:
     by_class = recall_table(analysis.shared_test_metrics) if analysis.shared_test_metrics else None
     return by_class is not None and 0 in by_class.frame["n"]
+
+
+def _unscored_labels(analyses: Sequence[StudyAnalysis]) -> list[str]:
+    tests = (
+        analysis.shared_test_metrics or analysis.best_test_metrics for analysis in analyses if analysis.task.multi_hot
+    )
+    return list(dict.fromkeys(label for tested in tests if tested for label in tested.unscored_labels))
 
 
 def _shares_one_test_part(analysis: StudyAnalysis) -> bool:
@@ -66,6 +75,9 @@ def doubts(results: Results, analyses: Sequence[StudyAnalysis]) -> Iterator[str]
         elif names:
             yield f"On {names_or_count(names, 'data set', max_length=24)}: {sentence}"
 
+    if unscored := _unscored_labels(analyses):
+        names = [shortened(label, _MAX_LABEL_LENGTH) for label in unscored]
+        yield f"Too rare in the test part to score, and left out of the mean: {listed(names, 8)}."
     if late_count := sum(map(conclusion.count_late_runs, analyses)):
         yield f"{counted(late_count, 'run')} took longer than the budget."
     ended_count = sum(len(analysis.runs) for analysis in analyses)

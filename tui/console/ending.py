@@ -18,6 +18,7 @@ from nas1d.bench.results.reading import Results
 from nas1d.bench.results.versions import PRODUCT
 from nas1d.tui.common.clinical import clinical_table, headline, recall_table
 from nas1d.tui.common.conclusion import best_model_line, damage, verdict
+from nas1d.tui.common.label_tables import label_table
 from nas1d.tui.common.report_tables import dataset_title, part_size, rank_table, run_tables
 from nas1d.tui.common.text import compact, counted, names_or_count, one_line, score, table
 from nas1d.tui.console.doubts import doubts
@@ -123,11 +124,13 @@ def _strategy_table(analysis: StudyAnalysis) -> _Table | None:
 
 
 def _model_table(analysis: StudyAnalysis) -> _Table | None:
-    """Return the most telling table on one model: clinical metrics, else recall by class, else scores by part."""
+    """Return the most telling table on one model: by label, clinical, by class, or else by part."""
     run, tested = analysis.best_run, analysis.best_test_metrics
     if run is None:
         return None
     if tested:
+        if by_label := label_table(tested):
+            return _Table(by_label.title, by_label.rows)
         clinical = clinical_table(tested) if len(tested.detected) == 1 else None
         if clinical:
             return _Table(clinical.title, clinical.rows, clinical.labels)

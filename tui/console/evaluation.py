@@ -15,6 +15,7 @@ from nas1d.tui.common.clinical import (
     title_of,
     with_interval,
 )
+from nas1d.tui.common.label_tables import abridged, label_table
 from nas1d.tui.common.report_tables import ReportTable, as_text, why_no_interval, wrapped
 from nas1d.tui.common.text import counted, titled
 
@@ -26,7 +27,12 @@ def describe_evaluation(evaluation: Evaluation) -> str:
     sentences = list(verdict(evaluation))
     if keys := evaluation.seen_keys:
         sentences.append(f"Seen in training: {listed(keys, 10)}.")
-    _, *tables = evaluation_tables(evaluation)
+    tested = evaluation.test_metrics
+    if by_label := label_table(tested):
+        # Every label's intervals would fill many screens.
+        tables = [abridged(by_label, "in the page of --out"), *_last_tables(evaluation)]
+    else:
+        _, *tables = evaluation_tables(evaluation)
     return "\n\n".join(["\n".join(map(wrapped, sentences)), *map(as_text, tables)])
 
 
@@ -68,14 +74,15 @@ def evaluation_tables(evaluation: Evaluation) -> list[ReportTable]:
         [tested.metric, f"{len(tested.table):,}", with_interval(tested.headline)],
     ]
     overall = ReportTable(name="score", title=f"The model's metric on {title_of(tested)}", frame=frame, rows=rows)
-    tables = [
-        overall,
-        clinical_table(tested),
-        recall_table(tested),
-        *_subgroups(evaluation),
-        exclusion_table(tested.dataset),
-    ]
-    return [table for table in tables if table]
+    tables = [overall, label_table(tested), clinical_table(tested), recall_table(tested)]
+    return [*filter(None, tables), *_last_tables(evaluation)]
+
+
+def _last_tables(evaluation: Evaluation) -> Iterator[ReportTable]:
+    """Yield the tables of subgroups and of excluded records, where there are any."""
+    yield from _subgroups(evaluation)
+    if excluded := exclusion_table(evaluation.test_metrics.dataset):
+        yield excluded
 
 
 def _subgroups(evaluation: Evaluation) -> Iterator[ReportTable]:
@@ -92,12 +99,16 @@ def _subgroups(evaluation: Evaluation) -> Iterator[ReportTable]:
         rows.append(row)
     titles = [TITLES.get(name, name) for name in shown["figure"].unique(maintain_order=True)]
     detecting = f", detecting {evaluation.detected}" if evaluation.detected else ""
+    if tested.task.multi_hot:
+        undefined = "Each mean is over the labels that the subgroup can score, so two subgroups' may differ in them."
+    else:
+        undefined = "A dash is a metric that needs a class which the subgroup lacks."
     yield ReportTable(
         name="subgroups",
         title=f"Subgroups of {title_of(tested)}{detecting}",
         frame=frame,
         rows=[["by", "subgroup", f"{tested.unit}s", *counts, *titles], *rows],
         note=f"95% intervals, resampled by {tested.cluster}, with no correction for their number. "
-        f"A dash is a metric that needs a class which the subgroup lacks.{why_no_interval(shown, 'value')}",
+        f"{undefined}{why_no_interval(shown, 'value')}",
         labels=2,
     )

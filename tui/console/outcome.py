@@ -5,13 +5,14 @@ from collections.abc import Iterator
 
 from nas1d.bench.analysis.study_analysis import StudyAnalysis
 from nas1d.tui.common.clinical import clinical_table, headline, recall_table
+from nas1d.tui.common.label_tables import abridged, label_table
 from nas1d.tui.common.network import describe_network
 from nas1d.tui.common.report_tables import as_text, dataset_title
 from nas1d.tui.common.text import clock, counted, score, table
 
 
-def describe_outcome(analysis: StudyAnalysis) -> str:
-    """Return the full description of a search's model."""
+def describe_outcome(analysis: StudyAnalysis, has_room: bool = False) -> str:
+    """Return the full description of a search's model. Unless it `has_room`, a table of many labels is cut."""
     if (run := analysis.best_run) is None:
         return f"The search left no model: {analysis.runs['reason'][0]}"
     networks = [
@@ -23,6 +24,8 @@ def describe_outcome(analysis: StudyAnalysis) -> str:
         tables.append(table(by_class.rows))
         if tested.is_binary and (clinical := clinical_table(tested)):
             tables.append(as_text(clinical))
+    if tested and (by_label := label_table(tested)):
+        tables.append(as_text(by_label if has_room else abridged(by_label, "in the report")))
     place = f"The model is in {analysis.results.folder.model(run['run_id'])}"
     return "\n\n".join([model_title(analysis), *networks, "\n".join(score_lines(analysis)), *tables, place])
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from math import ceil
 
 from nas1d.bench.analysis.study_analysis import StudyAnalysis
+from nas1d.bench.tasks.multilabel import NO_LABEL
 from nas1d.strategies.spaces.blueprint import Blueprint
 from nas1d.tui.common.network import layer_rows, training_summary
 from nas1d.tui.common.report_tables import dataset_title
@@ -24,13 +25,13 @@ def signal_figure(analysis: StudyAnalysis) -> ReportFigure:
     figure = new_figure(dataset_title(analysis), 0.7 + 1.6 * grid_rows)
     for position, rows in enumerate(drawn, 1):
         axes = figure.add_subplot(
-            grid_rows, grid_columns, position, title=short_label(rows["label"][0]), xlabel="sample"
+            grid_rows, grid_columns, position, title=short_label(rows["label"][0] or NO_LABEL), xlabel="sample"
         )
         for values, colour in zip(rows.sort("channel")["values"][:_MAX_CHANNELS], COLOURS, strict=False):
             axes.plot(values, color=colour, linewidth=0.9)
     caption = f"The first training row of each {analysis.task.stratum_kind}."
     if len(classes) > _MAX_CLASSES:
-        caption += f" The first {_MAX_CLASSES} classes are drawn."
+        caption += f" The first {_MAX_CLASSES} are drawn."
     if analysis.dataset.channels > _MAX_CHANNELS:
         caption += f" The first {_MAX_CHANNELS} channels are drawn."
     return ReportFigure("signals", figure, caption)

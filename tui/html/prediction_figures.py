@@ -10,6 +10,7 @@ from nas1d.tui.common.clinical import size_of, title_of
 from nas1d.tui.html.canvas import COLOURS, ReportFigure, line_style, new_figure, short_label
 
 _MAX_CLASSES_WITH_COUNTS = 20  # with more, the confusion matrix has no room for counts
+_MAX_LABELS = 100
 _MAX_POINTS = 2_000
 _MAX_BINS, _UNITS_PER_BIN = 10, 15
 _CHANCE: dict[str, Any] = {"color": "grey", "linestyle": ":", "linewidth": 1}
@@ -21,20 +22,49 @@ def prediction_figures(tested: TestMetrics) -> Iterator[ReportFigure]:
     if "scatter" in plots:
         yield _scatter(tested)
     if "curves" in plots:
-        by_class = {name: tested.against_the_rest(name) for name in tested.detected}
-        # A curve needs both positive and negative units.
-        by_class = {name: binary for name, binary in by_class.items() if len(set(binary.labels)) == 2}
-        if by_class:
-            yield _curves(tested, by_class)
+        yield from _curves(tested, tested.detected)
+    if "labels" in plots and len(tested.unscored_labels) < len(tested.classes):
+        yield _auroc_by_label(tested)
+        positives = dict(tested.by_label(()).select("label", "positives").rows())
+        commonest = sorted(positives, key=lambda name: -positives[name])[: len(COLOURS)]
+        which = f" of the {len(commonest)} commonest labels" if len(commonest) < len(positives) else ""
+        yield from _curves(tested, commonest, which)
     if "confusion" in plots:
         yield _confusion(tested)
 
 
-def _curves(tested: TestMetrics, by_class: dict[str, TestMetrics]) -> ReportFigure:
-    """Return the ROC, precision-recall and calibration curves of each class against the rest."""
+def _auroc_by_label(tested: TestMetrics) -> ReportFigure:
+    """Return each label's AUROC with its interval, the lowest first."""
+    positives = tested.by_label(()).select("label", "positives")
+    scored = tested.clinical.filter(figure="auroc").drop_nulls("value").join(positives, on="label")
+    drawn = scored.sort("value", "label").head(_MAX_LABELS)
+    figure = new_figure(title_of(tested), 1.2 + 0.16 * len(drawn))
+    axes = figure.add_subplot(xlabel="AUROC", ylim=(len(drawn) - 0.5, -0.5))
+    places = np.arange(len(drawn))
+    axes.hlines(places, drawn["low"].to_numpy(), drawn["high"].to_numpy(), color=COLOURS[0], linewidth=1)
+    axes.plot(drawn["value"], places, "o", color=COLOURS[0], markersize=4)
+    axes.axvline(scored["value"].to_numpy().mean(), color="grey", linestyle="--", linewidth=1)
+    names = [f"{short_label(label)} ({count:,})" for label, count in drawn.select("label", "positives").rows()]
+    axes.set_yticks(places, names, size=8)
+    which = "each label" if len(drawn) == len(scored) else f"the {len(drawn)} lowest labels"
+    return ReportFigure(
+        "auroc-by-label",
+        figure,
+        f"The AUROC of {which} on {size_of(tested)}, with its 95% interval and, in brackets, its positive "
+        f"{tested.unit}s. The dashed line is the mean over labels.",
+    )
+
+
+def _curves(tested: TestMetrics, names: list[str], which: str = "") -> Iterator[ReportFigure]:
+    """Yield the ROC, precision-recall and calibration curves of these classes, each against the rest."""
     from sklearn.calibration import calibration_curve
     from sklearn.metrics import precision_recall_curve, roc_curve
 
+    by_class = {name: tested.against_the_rest(name) for name in names}
+    # A curve needs both positive and negative units.
+    by_class = {name: binary for name, binary in by_class.items() if len(set(binary.labels)) == 2}
+    if not by_class:
+        return
     figure = new_figure(title_of(tested), 3.5)
     roc, precision, calibration = figure.subplots(1, 3, subplot_kw={"xlim": (-0.02, 1.02), "ylim": (-0.02, 1.02)})
     roc.set(title="ROC", xlabel="1 - specificity", ylabel="sensitivity", aspect=1)
@@ -57,11 +87,12 @@ def _curves(tested: TestMetrics, by_class: dict[str, TestMetrics]) -> ReportFigu
         observed, predicted = calibration_curve(truth, probabilities, n_bins=bins, strategy="quantile")
         calibration.plot(predicted, observed, marker=".", **style)
     figure.legend(lines, list(map(short_label, by_class)), loc="outside lower center", ncols=5)
-    return ReportFigure(
+    yield ReportFigure(
         "roc-pr-calibration",
         figure,
-        f"ROC, precision-recall and calibration curves on {size_of(tested)}. A dot marks the model's own decisions, "
-        f"and a dotted line chance, or perfect calibration. Calibration is in {bins} bins of equal count.",
+        f"ROC, precision-recall and calibration curves{which} on {size_of(tested)}. "
+        "A dot marks the model's own decisions, and a dotted line chance, or perfect calibration. "
+        f"Calibration is in {bins} bins of equal count.",
     )
 
 

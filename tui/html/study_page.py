@@ -12,6 +12,7 @@ from nas1d.strategies.core.errors import InputError
 from nas1d.tui.common.clinical import clinical_table, exclusion_table, recall_table
 from nas1d.tui.common.conclusion import best_model_line, conclusion, damage
 from nas1d.tui.common.devices import GIB
+from nas1d.tui.common.label_tables import label_table
 from nas1d.tui.common.report_tables import dataset_title, rank_table, study_tables
 from nas1d.tui.common.text import clock, compact, counted
 from nas1d.tui.console.outcome import model_title, score_lines
@@ -67,7 +68,9 @@ def _section(analysis: StudyAnalysis, folder: ReportFolder) -> dict[str, object]
         "model_scores": [] if of_search else list(score_lines(analysis)),
         "prediction_figures": folder.save_figures(prediction_figures(tested) if tested else [], name),
         "networks": folder.save_figures(network_figures(analysis), name),
-        "model_tables": folder.add_tables([clinical_table(tested), recall_table(tested)] if tested else [], title),
+        "model_tables": folder.add_tables(
+            [label_table(tested), clinical_table(tested), recall_table(tested)] if tested else [], title
+        ),
         "data": _data_details(analysis),
         "excluded": folder.add_tables([exclusion_table(analysis.dataset)], title),
         "signals": folder.save_figures([signal_figure(analysis)], name),

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from nas1d.bench.data.arrays import Indices, Mask, Texts
+from nas1d.bench.data.arrays import Indices, Mask, Targets, Texts
 from nas1d.bench.data.dataset import PARTS, Dataset
 from nas1d.bench.data.splitting.blocks import CUT_OUT, time_blocks
 from nas1d.bench.data.splitting.chains import Chains
+from nas1d.bench.data.splitting.multilabel import deal_by_labels
 from nas1d.strategies.core.errors import InputError
 from nas1d.strategies.core.seeds import derive_seed
 
@@ -90,7 +91,10 @@ def make_split(dataset: Dataset, unit: str, seed: int, holdout: float | None = N
     rng = np.random.default_rng(seed)
 
     def divide(rows: Mask, shares: Sequence[float]) -> Indices:
-        return _divide(np.unique(units[rows], return_inverse=True)[1], dataset.strata[rows], shares, rng)
+        numbers = np.unique(units[rows], return_inverse=True)[1]
+        if dataset.task.multi_hot:
+            return _divide_by_labels(numbers, dataset.y[rows], shares, rng)
+        return _divide(numbers, dataset.strata[rows], shares, rng)
 
     if _UNDEALT in parts:
         parts[kept] = np.array(PARTS)[divide(kept, shares(holdout))]
@@ -185,12 +189,35 @@ def _divide(units: Indices, y: Indices, shares: Sequence[float], rng: np.random.
 
     def imbalance(parts: Indices) -> list[float]:
         counts = np.bincount(parts * len(totals) + y, minlength=len(targets) * len(totals)).reshape(len(targets), -1)
-        gap = np.abs(counts / totals - targets[:, None]).mean(axis=1) + np.abs(counts.sum(axis=1) / len(y) - targets)
-        faults = (~counts.any(axis=1), counts[0] == 0, counts == 0, gap)  # the gravest first
-        return [float(fault.sum()) for fault in faults]
+        return _faults(counts, counts.sum(axis=1), targets)
 
     attempts = int(np.clip(100_000 // (len(sizes) + 20 * len(totals)), 2, 400))
     return min(map(deal, range(attempts)), key=imbalance)
+
+
+def _divide_by_labels(units: Indices, y: Targets, shares: Sequence[float], rng: np.random.Generator) -> Indices:
+    """Give each row a part: the best of several deals of whole units. `y` is rows x labels."""
+    targets, sizes = np.array(shares) / sum(shares), np.bincount(units)
+    counts = np.column_stack(
+        [np.bincount(units[label > 0], minlength=len(sizes)) for label in y.T if label.any()] or [sizes]
+    )
+
+    def deal(attempt: int) -> Indices:
+        # Few units with many labels cannot fill every part, so one deal ignores the labels.
+        return deal_by_labels(counts if attempt else counts[:, :0], sizes, targets, rng)
+
+    def imbalance(parts: Indices) -> list[float]:
+        of_parts = np.array([counts[parts == part].sum(axis=0) for part in range(len(targets))])
+        return _faults(of_parts, np.bincount(parts, sizes, len(targets)), targets)
+
+    attempts = int(np.clip(50_000 // (len(sizes) + 100 * y.shape[1]), 2, 50))
+    return min(map(deal, range(attempts)), key=imbalance)[units]
+
+
+def _faults(counts: Indices, rows: NDArray[Any], targets: NDArray[np.float64]) -> list[float]:
+    """Return what is wrong with a deal, the gravest first, given each part's rows of each class and in all."""
+    gap = np.abs(counts / counts.sum(axis=0) - targets[:, None]).mean(axis=1) + np.abs(rows / rows.sum() - targets)
+    return [float(fault.sum()) for fault in (rows == 0, counts[0] == 0, counts == 0, gap)]
 
 
 def _cut(sizes: Indices, targets: NDArray[np.float64], rng: np.random.Generator) -> Indices:

@@ -82,6 +82,7 @@ class ModelMetadata(Struct, frozen=True, kw_only=True):
     channel_names: list[str]
     unequal_lengths: bool
     shortest: PositiveInt  # the length of the shortest training row, before padding
+    any_length: bool = False  # it takes rows of any length; `input_shape` then has the longest training row's
     # These five have a value for each channel. `UsualRows` explains the last three.
     input_mean: list[float]
     input_deviation: list[float]
@@ -109,6 +110,9 @@ class ModelMetadata(Struct, frozen=True, kw_only=True):
             raise ValueError("`channel_names` must be empty, or name each channel of `input_shape`")
         if self.calibration and self.classes and len(self.calibration.thresholds) != len(self.classes):
             raise ValueError("`calibration.thresholds` must have one value for each of `classes`")
+        slopes = self.calibration.slope if self.calibration else None
+        if isinstance(slopes, list) and len(slopes) != len(self.classes):
+            raise ValueError("`calibration.slope` must have one value for each of `classes`")
         if self.positive is not None and self.positive not in self.classes:
             raise ValueError("`positive` must be one of `classes`")
         if self.pooling and self.pooling.normal is not None and self.pooling.normal >= len(self.classes):
