@@ -13,13 +13,15 @@ import tempfile
 import threading
 import weakref
 from collections import deque
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nas1d.bench.data.labels.targets import checked_column
+from nas1d.bench.data.labels.label_lists import SEPARATOR
+from nas1d.bench.data.labels.targets import MULTILABEL, checked_column
 from nas1d.bench.inference.model import Model
 from nas1d.bench.results.reading import load_results
 from nas1d.harness import COMMAND
@@ -36,6 +38,7 @@ def search(
     *,
     groups: ArrayLike | None = None,
     records: ArrayLike | None = None,
+    classes: ArrayLike | None = None,
     budget: float | str | None = None,
     out: str | os.PathLike[str] | None = None,
     verbose: bool = True,
@@ -45,12 +48,17 @@ def search(
 
     The budget is 5 minutes, unless a search in `out` resumes, which keeps its own.
 
+    For several labels in a row, `y` is rows x labels of 0 or 1, whose columns `classes` may name, or a list of labels
+    for each row.
+
     `options` are the command's flags, as in `metric="macro_f1"` or `single=True`. With no `out`, the files last as long
     as the model object does; its `save` copies them. An interrupted search gives the best model so far, if any.
     """
+    if (texts := _joined_label_lists(y)) is not None:
+        y, options = texts, {"task": MULTILABEL} | options
     arrays = {
         name: _plain_array(name, values)
-        for name, values in (("x", x), ("y", y), ("groups", groups), ("records", records))
+        for name, values in (("x", x), ("y", y), ("groups", groups), ("records", records), ("classes", classes))
         if values is not None
     }
     scratch = Path(tempfile.mkdtemp(prefix="nas1d-"))
@@ -76,6 +84,18 @@ def search(
         if set(texts) == set(model.classes):
             model.classes = labels[list(map(texts.index, model.classes))]  # in the caller's type
     return model
+
+
+def _joined_label_lists(y: Any) -> list[str] | None:
+    """Return each row's labels as one text, if `y` holds a list or a set of names for each row, as pandas may."""
+    rows = list(y) if isinstance(y, Iterable) and getattr(y, "ndim", 1) == 1 else []
+    if not rows or not all(isinstance(row, list | tuple | set | frozenset) for row in rows):
+        return None
+    # Lists of one length are an array's rows: one label each, or a 0 or 1 for each label.
+    sizes, has_sets = set(map(len, rows)), isinstance(rows[0], set | frozenset)
+    if not has_sets and (sizes == {1} or (len(sizes) == 1 and not any(isinstance(label, str) for label in rows[0]))):
+        return None
+    return [SEPARATOR.join(sorted(map(str, row))) for row in rows]
 
 
 def _plain_array(name: str, values: ArrayLike) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""Maps other data's labels to a model's classes. A label that the model does not know is refused, never guessed."""
+"""Maps other data's labels to a model's classes. A label that the model does not know is never guessed at."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,8 +7,10 @@ import numpy as np
 
 from nas1d.bench.data.arrays import Targets, Texts
 from nas1d.bench.data.labels.diagnosis_codes import class_name, holding, refuse_lists
+from nas1d.bench.data.labels.label_lists import has_label_columns, joined_labels, label_texts, read_multi_hot
 from nas1d.bench.data.labels.targets import class_key
 from nas1d.bench.data.readers.names import listed, loose, plain
+from nas1d.bench.data.reading import RawRows
 from nas1d.bench.inference.model import Model
 from nas1d.strategies.core.errors import InputError
 
@@ -22,17 +24,21 @@ class MappedLabels:
     note: str = ""  # how, where they were not the model's own
 
 
-def map_labels(model: Model, labels: Targets, requested: Sequence[str], prepared: Sequence[str]) -> MappedLabels:
-    """Return the labels under the model's names for them.
-
-    `requested` is this command's --positive, and `prepared` the one that the data was prepared with.
-    """
+def map_labels(model: Model, rows: RawRows, count: int, requested: Sequence[str], are_lists: bool) -> MappedLabels:
+    """Return the labels of `count` rows under the model's names for them. `requested` is this command's --positive."""
+    assert rows.y is not None
+    prepared = rows.preparation.positive
     classes, positive = model.classes.tolist(), model.metadata.positive
     model_codes = model.metadata.positive_codes or ([positive] if positive else [])
     if requested and not (model.task.categorical and len(classes) == 2):
         raise InputError("--positive goes with a model of two classes")
+    # A model that was trained on columns without names knows them by their places.
+    names = () if classes == list(map(str, range(len(classes)))) and len(rows.classes) == len(classes) else rows.classes
+    if model.task.multi_hot:
+        return _label_lists(classes, rows.y, count, names)
     if not model.task.categorical:
-        return MappedLabels(labels, None)
+        return MappedLabels(model.task.read_labels(rows.y, count), None)
+    labels = label_texts(rows.y, count, names=names, are_lists=are_lists, positive=requested or model_codes)
     texts = labels.astype(str)
     if positive and prepared and not requested and not _same(prepared, model_codes):
         raise InputError(
@@ -61,6 +67,31 @@ def map_labels(model: Model, labels: Targets, requested: Sequence[str], prepared
         if plain(label) != plain(name or "")
     )
     return MappedLabels(np.array(list(named.values()))[inverse], positive, " ".join(merges))
+
+
+def _label_lists(classes: list[str], y: Targets, count: int, names: Sequence[str]) -> MappedLabels:
+    """Keep the labels that a multi-label model knows. Another site's lists nearly always have some others."""
+    notes = []
+    if has_label_columns(y) and not names:
+        if y.shape[1] != len(classes):
+            raise InputError(
+                f"y has {y.shape[1]:,} columns, and the model has {len(classes):,} labels; name them in an array classes"
+            )
+        names = classes
+        notes.append("Nothing names the columns of y, so they are taken in the model's order.")
+    names, multi_hot = read_multi_hot(y, count, names, known=classes)
+    columns = {class_key(name): column for column, name in enumerate(classes)}
+    targets, unknown = np.zeros((count, len(classes)), np.uint8), []
+    for name, has_label in zip(names, multi_hot.T, strict=True):
+        if class_key(name) in columns:
+            targets[:, columns[class_key(name)]] = has_label
+        else:
+            unknown.append(name)
+    if unknown and len(unknown) == len(names):
+        raise InputError(f"it has the labels {listed(unknown)}, and the model knows {listed(classes)}; rename them")
+    if unknown:
+        notes.append(f"The model does not know these labels, so they are ignored: {listed(unknown, 10)}.")
+    return MappedLabels(joined_labels(targets, classes), None, " ".join(notes))
 
 
 def _by_codes(

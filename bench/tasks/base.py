@@ -79,7 +79,10 @@ class Task(ABC):
     # Labels and targets
 
     def read_labels(self, y: NDArray[Any], rows: int) -> NDArray[Any]:
-        """Return the labels that a saved model is evaluated against, in the form that `decode` gives."""
+        """Return the labels that a saved model is evaluated against, in the form that `decode` gives.
+
+        A task that has classes does not need this: `label_mapping.py` maps the labels to the model's classes.
+        """
         return self.numeric_labels(plain_labels(y, rows))
 
     def encode(self, y: NDArray[Any], rows: int) -> tuple[tuple[str, ...], Targets]:

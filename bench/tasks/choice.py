@@ -59,7 +59,7 @@ def _positive_against_the_rest(
     """Make two classes: the labels that have one of the `positive` codes, and all the others."""
     if not (task.categorical or task.multi_hot):
         raise InputError(f"--positive makes two classes, and does not go with a {task.name}; leave one of them out")
-    cells = label_texts(y, rows, names, are_lists=task.multi_hot).astype(str)
+    cells = label_texts(y, rows, names=names, are_lists=task.multi_hot, positive=positive).astype(str)
     labels, classes = against_the_rest(cells, positive)
     return EncodedLabels(
         classes, (labels == classes[1]).astype(np.int64), task_named(CLASSIFICATION) if task.multi_hot else task

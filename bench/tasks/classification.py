@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nas1d.bench.data.arrays import Floats, Indices, Targets, Texts
 from nas1d.bench.data.labels.label_lists import column_names
-from nas1d.bench.data.labels.targets import CLASSIFICATION, plain_labels, training_labels
+from nas1d.bench.data.labels.targets import CLASSIFICATION, training_labels
 from nas1d.bench.data.readers.names import listed
 from nas1d.bench.metrics import CLASS_METRICS, predicted_labels
 from nas1d.bench.tasks.base import Classes, Doubles, RangeFormatter, Task, Tensor
@@ -42,9 +42,6 @@ class Classification(Task):
     label_kind = "classes"
     stratum_kind = "class"
     stratum_heading = "class"
-
-    def read_labels(self, y: NDArray[Any], rows: int) -> NDArray[Any]:
-        return plain_labels(y, rows)
 
     def encode(self, y: NDArray[Any], rows: int) -> tuple[tuple[str, ...], Targets]:
         distinct, indices = np.unique(training_labels(y, rows), return_inverse=True)

@@ -11,7 +11,7 @@ from nas1d.bench.analysis.evaluation import Evaluation, subgroups_of
 from nas1d.bench.analysis.test_metrics import ScoredDataset, TestMetrics
 from nas1d.bench.data import synthetic
 from nas1d.bench.data.ecg.config import PreprocessingConfig, RecordSelection
-from nas1d.bench.data.labels.targets import label_merges, subject_merges
+from nas1d.bench.data.labels.targets import MULTILABEL, label_merges, subject_merges
 from nas1d.bench.data.loading import holds_records, name_for, read_source
 from nas1d.bench.data.readers.npz import array_rows
 from nas1d.bench.data.reading import RawRows, ReadOptions
@@ -37,6 +37,8 @@ def evaluate(
 ) -> str:
     """Score the model on the data, write the report if there is an `out`, and return what to print."""
     model, applied = Model(folder), None
+    if model.task.multi_hot:
+        reading = replace(reading, task=model.task.name)
     if out:
         from nas1d.tui.html.folder import ReportFolder
 
@@ -92,7 +94,7 @@ def _from_records(
         raise InputError(f"{source}: nothing gives the records' labels; give --label, or a --labels table")
     if prepared.drops:
         log(describe_drops([replace(drop, label="") for drop in prepared.drops]) + "\n")
-    return array_rows(prepared.arrays, ReadOptions(by=reading.by))
+    return array_rows(prepared.arrays, ReadOptions(by=reading.by, task=reading.task))
 
 
 def _evaluate(
@@ -111,9 +113,8 @@ def _evaluate(
     assert rows.y is not None
     for note in (*label_merges(rows.y), *subject_merges(rows.groups)):
         log(note)
-    mapped = map_labels(
-        model, model.task.read_labels(rows.y, len(inputs.x)), reading.positive or (), rows.preparation.positive
-    )
+    are_lists = MULTILABEL in (reading.task, rows.task)
+    mapped = map_labels(model, rows, len(inputs.x), reading.positive or (), are_lists)
     labels = mapped.labels
     if units.disagree(labels).any():
         raise InputError(f"some of its {inputs.unit}s have more than one label; give a smaller --unit")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from nas1d.bench.data.arrays import Texts, require_within_limit
 from nas1d.bench.data.labels.diagnosis_codes import codes_in, is_bracketed, is_plain_list, listing_cell
 from nas1d.bench.data.labels.targets import checked_column, class_key, one_spelling, plain_labels
-from nas1d.bench.data.readers.names import listed, plain
+from nas1d.bench.data.readers.names import listed, loose, plain
 from nas1d.strategies.core.errors import InputError
 
 MultiHot = NDArray[np.uint8]  # rows x labels, each 0 or 1
@@ -51,12 +51,18 @@ def refuse_possible_lists(cells: Collection[str]) -> None:
         )
 
 
-def label_texts(y: NDArray[Any], rows: int, names: Sequence[str] = (), are_lists: bool = False) -> NDArray[Any]:
-    """Return one label, or one list of labels, for each row. `names` are those of y's columns, if it has any."""
+def label_texts(
+    y: NDArray[Any], rows: int, *, names: Sequence[str], are_lists: bool, positive: Sequence[str]
+) -> NDArray[Any]:
+    """Return one label, or one list of labels, for each row. `names` are those of y's columns, if it has any.
+
+    Of a multi-hot array only the `positive` columns are listed, so that no part of another's name is taken for one.
+    """
     are_lists = are_lists or is_multilabel(y, rows)
     if names or (are_lists and has_label_columns(y)):
         names, multi_hot = read_multi_hot(y, rows, names)
-        return joined_labels(multi_hot, names)
+        is_wanted = np.isin(list(map(loose, names)), list(map(loose, positive)))
+        return joined_labels(multi_hot * is_wanted if are_lists and is_wanted.any() else multi_hot, names)
     return one_spelling(_cells(y, rows), class_key) if are_lists else plain_labels(y, rows)
 
 
@@ -105,6 +111,13 @@ def read_multi_hot(
     if unfit := [name for name in names if SEPARATOR in name]:
         raise InputError(f"the label {unfit[0]!r} has a {SEPARATOR!r}, which separates labels; rename it")
     return tuple(names), multi_hot
+
+
+def names_in(classes: NDArray[Any]) -> tuple[str, ...]:
+    """Return the names in a file's array `classes`."""
+    if classes.dtype.kind == "S":
+        classes = np.strings.decode(classes, "utf-8", "replace")
+    return tuple(classes.ravel().astype(str).tolist())
 
 
 def column_names(y: NDArray[Any], names: Sequence[str]) -> tuple[str, ...]:
