@@ -33,7 +33,9 @@ def map_labels(model: Model, rows: RawRows, count: int, requested: Sequence[str]
     if requested and not (model.task.categorical and len(classes) == 2):
         raise InputError("--positive goes with a model of two classes")
     # A model that was trained on columns without names knows them by their places.
-    names = () if classes == list(map(str, range(len(classes)))) and len(rows.classes) == len(classes) else rows.classes
+    names = getattr(rows, "classes", ())
+    if classes == list(map(str, range(len(names)))):
+        names = ()
     if model.task.multi_hot:
         return _label_lists(classes, rows.y, count, names)
     if not model.task.categorical:
@@ -75,7 +77,8 @@ def _label_lists(classes: list[str], y: Targets, count: int, names: Sequence[str
     if has_label_columns(y) and not names:
         if y.shape[1] != len(classes):
             raise InputError(
-                f"y has {y.shape[1]:,} columns, and the model has {len(classes):,} labels; name them in an array classes"
+                f"y has {y.shape[1]:,} columns, and the model has {len(classes):,} labels; "
+                "name the columns in an array classes"
             )
         names = classes
         notes.append("Nothing names the columns of y, so they are taken in the model's order.")

@@ -29,7 +29,7 @@ def label_count_rows(dataset: Dataset, parts: Mapping[str, Indices]) -> list[lis
     if len(lines) > _MAX_COUNTS:
         half = _MAX_COUNTS // 2
         lines[half:-half] = [[f"({len(lines) - 2 * half} more)", *["..."] * len(parts)]]
-    if (is_bare := ~dataset.y.any(axis=1)).any():
+    if (is_bare := dataset.y.sum(axis=1) == 0).any():
         lines.append([NO_LABEL, *(f"{is_bare[rows].sum():,}" for rows in parts.values())])
     return lines
 

@@ -36,4 +36,4 @@ def deal_by_labels(counts: Indices, sizes: Indices, shares: NDArray[np.float64],
 def _in_proportion(sizes: Indices, wanted: NDArray[np.float64], rng: np.random.Generator) -> Indices:
     """Cut a line of units into pieces whose sizes are in about these proportions."""
     positions = (np.cumsum(sizes) - sizes * rng.random()) / sizes.sum()
-    return np.searchsorted(np.cumsum(wanted)[:-1] / wanted.sum(), positions)
+    return np.asarray(np.searchsorted(np.cumsum(wanted)[:-1] / wanted.sum(), positions))
