@@ -14,6 +14,7 @@ from nas1d.bench.data.arrays import Floats, Indices, Targets
 from nas1d.bench.metrics import Tally, scorable_labels, tally
 
 MAX_GROUPS = 1_000  # more clusters are left out in this many random groups, which keeps the time linear
+_MAX_MULTILABEL_GROUPS = 250  # each group costs as much again for every label
 _MAX_VALUES_AT_ONCE = 2**22
 _CLASS_AVERAGES = ("balanced_accuracy", "macro_f1", "auroc", "auprc")
 
@@ -50,7 +51,9 @@ class Predictions:
         cluster_weights = np.bincount(self.clusters, weights)
         return Jackknife(
             value=sums.value,
-            left_out=_leave_one_out(sums, self.clusters),
+            left_out=_leave_one_out(
+                sums, self.clusters, MAX_GROUPS if self.labels.ndim == 1 else _MAX_MULTILABEL_GROUPS
+            ),
             cluster_count=int(np.count_nonzero(cluster_weights)),
             effective_clusters=_effective_count(cluster_weights),
             effective_units=_effective_count(weights),
@@ -73,11 +76,11 @@ class Predictions:
         return np.ones(len(self.labels))
 
 
-def _leave_one_out(sums: Tally, clusters: Indices) -> NDArray[np.float64]:
+def _leave_one_out(sums: Tally, clusters: Indices, max_groups: int) -> NDArray[np.float64]:
     """Return the metric without each cluster, or without each group of clusters if there are very many."""
     count = int(clusters.max()) + 1
-    if count > MAX_GROUPS:
-        clusters, count = np.random.default_rng(0).permutation(count)[clusters] % MAX_GROUPS, MAX_GROUPS
+    if count > max_groups:
+        clusters, count = np.random.default_rng(0).permutation(count)[clusters] % max_groups, max_groups
     totals, step, values = sums.totals, max(1, _MAX_VALUES_AT_ONCE // sums.length), []
     for start in range(0, count, step):
         size, inside = min(step, count - start), (start <= clusters) & (clusters < start + step)

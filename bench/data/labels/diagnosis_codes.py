@@ -62,18 +62,18 @@ def is_plain_list(cells: Collection[str]) -> bool:
     A comma or a slash may be a part of a class's name, as in "infarct, old" or LAO/LAE. It plainly separates if the
     parts are codes of which one recurs, or if each part is also a cell by itself.
     """
+    if any(is_bracketed(cell) and not re.fullmatch(_INTERVAL, cell) and len(codes_in(cell)) > 1 for cell in cells):
+        return True
     if not listing_cell(cells):
         return False
     codes = {cell: codes_in(cell) for cell in cells if not re.fullmatch(_INTERVAL, cell)}
     uses = Counter(code for cell_codes in codes.values() for code in set(map(loose, cell_codes)))
     alone = set(map(loose, cells))
     for cell, cell_codes in codes.items():
-        parts = cell_codes if len(cell_codes) > 1 else cell.split()
-        if len(parts) > 1 and alone.issuperset(map(loose, parts)):
-            return True
+        stand_alone = alone.issuperset(map(loose, cell_codes))
         are_codes = all(re.fullmatch(_CODE, code) for code in cell_codes)
         recurs = any(uses[loose(code)] > 1 for code in cell_codes)
-        if len(cell_codes) > 1 and (is_bracketed(cell) or re.search("[;|]", cell) or (are_codes and recurs)):
+        if len(cell_codes) > 1 and (re.search("[;|]", cell) or stand_alone or (are_codes and recurs)):
             return True
     return False
 

@@ -18,8 +18,9 @@ MultiHot = NDArray[np.uint8]  # rows x labels, each 0 or 1
 
 SEPARATOR = ";"  # between a row's labels, in all that we write
 MAX_LABELS = 1_000
-# A column is split at the first of these that it has. The later ones may then be parts of names, as in LAO/LAE.
-_SIGNS = (r"[;|\n]", ",", r"[+&]", "/")
+# A column is split at the first of these that it has. Other signs may then be parts of names, as in LAO/LAE.
+_SIGNS = (r"[;|\n]", ",")
+_DOUBTFUL_SIGNS = ("[+&]", "/")  # these separate only if a part recurs in another cell
 
 
 def has_label_columns(y: NDArray[Any]) -> bool:
@@ -68,30 +69,41 @@ def label_texts(
 
 def split_cells(cells: Sequence[str], known: Collection[str] = ()) -> list[list[str]]:
     """Return the labels that each cell lists. A `known` label is never split."""
-    distinct = set(cells)
     whole = set(map(class_key, known))
-    unbracketed = [cell for cell in distinct if not is_bracketed(cell) and class_key(cell) not in whole]
-    sign = next((sign for sign in _SIGNS if any(re.search(sign, cell) for cell in unbracketed)), None)
-
-    def split(cell: str) -> list[str]:
-        if class_key(cell) in whole:
-            return [cell]
-        if is_bracketed(cell):
-            return codes_in(cell)
-        return [part.strip() for part in (re.split(sign, cell) if sign else [cell]) if part.strip()]
-
-    parts = {cell: split(cell) for cell in distinct}
-    labels = whole | {class_key(part) for cell_parts in parts.values() for part in cell_parts}
+    parts = {cell: [cell] if class_key(cell) in whole else codes_in(cell) for cell in set(cells)}
+    unsplit = [cell for cell in parts if not is_bracketed(cell) and class_key(cell) not in whole]
+    sign = _separating_sign(unsplit)
+    parts |= {cell: _split(cell, sign or _SIGNS[0]) for cell in unsplit}
+    distinct = set[str]().union(*parts.values())
+    labels = whole | set(map(class_key, distinct))
 
     def split_again(part: str) -> list[str]:
-        """Split at any other sign, or at spaces, if that gives only numbers or labels that occur elsewhere."""
-        for pieces in (codes_in(part), part.split()):
-            if class_key(part) not in whole and all(_is_long_number(p) or class_key(p) in labels for p in pieces):
+        """Split at any other sign, if that gives only long numbers or labels that occur elsewhere."""
+        for pieces in (codes_in(part), [part] if sign else part.split()):
+            are_labels = all(_is_long_number(piece) or class_key(piece) in labels for piece in pieces)
+            if len(pieces) > 1 and are_labels and class_key(part) not in whole:
                 return pieces
         return [part]
 
-    lists = {cell: [plain(label) for part in parts[cell] for label in split_again(part)] for cell in distinct}
-    return [lists[cell] for cell in cells]
+    labels_of = {part: list(map(plain, split_again(part))) for part in distinct}
+    return [[label for part in parts[cell] for label in labels_of[part]] for cell in cells]
+
+
+def _separating_sign(cells: Sequence[str]) -> str | None:
+    """Return the pattern at which these distinct cells are split, or None if they have no sign that separates."""
+    for sign in _SIGNS:
+        if any(re.search(sign, cell) for cell in cells):
+            return sign
+    for sign in _DOUBTFUL_SIGNS:
+        lists = [_split(cell, sign) for cell in cells]
+        uses = Counter(part for parts in lists for part in set(parts))
+        if any(uses[part] > 1 for parts in lists if len(parts) > 1 for part in parts):
+            return sign
+    return None
+
+
+def _split(cell: str, sign: str) -> list[str]:
+    return [part.strip() for part in re.split(sign, cell) if part.strip()]
 
 
 def read_multi_hot(
