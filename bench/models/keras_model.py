@@ -11,8 +11,10 @@ from keras import layers
 
 from nas1d.bench.data.arrays import Floats
 from nas1d.bench.data.scaling import Scaling
+from nas1d.bench.models.downsampling import downsample
+from nas1d.bench.models.windows import pooled_logits
 from nas1d.bench.tasks import task_named
-from nas1d.strategies.spaces.blueprint import POOL_SIZE, Block, Blueprint, TrainingConfig
+from nas1d.strategies.spaces.blueprint import POOL_SIZE, Block, Blueprint, TrainingConfig, Windows
 
 # Keras's default of 0.99 leaves the moving statistics stale for hundreds of steps, which would
 # make every short trial with batch normalisation look bad.
@@ -29,14 +31,33 @@ _POOLS = {
 _VALUES_AT_ONCE = 2**22
 
 
-def build_model(blueprint: Blueprint, scaling: Scaling, target_scaling: Scaling | None = None) -> Any:
-    """Return an untrained model from raw rows to the task's outputs, such as class probabilities."""
+def build_model(
+    blueprint: Blueprint, scaling: Scaling, target_scaling: Scaling | None = None, any_length: bool = False
+) -> Any:
+    """Return an untrained model from raw rows to the task's outputs, such as class probabilities.
+
+    A windowed network takes rows of any length. With `any_length` so does another, to which a whole row is one window.
+    """
+    shape, network = blueprint.shape, partial(_logits, blueprint, scaling)
+    if blueprint.windows or any_length:
+        inputs = keras.Input((None, shape.channels), name="signal")
+        windows = blueprint.windows or Windows(shape.length)
+        logits = pooled_logits(inputs, windows, network, repeats=blueprint.windows is not None)
+    else:
+        inputs = keras.Input((shape.length, shape.channels), name="signal")
+        logits = network(inputs)
+    return keras.Model(inputs, task_named(shape.task).output_layer(keras, logits, target_scaling))
+
+
+def _logits(blueprint: Blueprint, scaling: Scaling, x: Any) -> Any:
+    """Apply the network to raw rows, or to raw windows."""
     # Keras orders parallel layers as it likes, so those with weights are numbered.
     names = (f"layer_{number:03d}" for number in count(1))
-    x = inputs = keras.Input((blueprint.shape.length, blueprint.shape.channels), name="signal")
     x = layers.Rescaling(scaling.scale.tolist(), scaling.offset.tolist())(x)
     if math.isfinite(scaling.limit):
         x = keras.ops.clip(x, -scaling.limit, scaling.limit)
+    if blueprint.windows:
+        x = downsample(x, blueprint.windows)
     if blueprint.per_series:
         x = layers.LayerNormalization(axis=1, epsilon=SERIES_EPSILON, center=False, scale=False)(x)
     if blueprint.downsampling > 1:
@@ -45,8 +66,7 @@ def build_model(blueprint: Blueprint, scaling: Scaling, target_scaling: Scaling 
         # The branches of random kernels are pooled before they are joined, which spares holding them all.
         parts = block.branches if block.form == "frozen" else [block]
         x = _joined([_block(part, blueprint.training, names, x) for part in parts])
-    outputs = task_named(blueprint.shape.task).output_layer(keras, x, target_scaling)
-    return keras.Model(inputs, outputs)
+    return x
 
 
 def _joined(branches: list[Any]) -> Any:
@@ -106,11 +126,16 @@ def average_models(models: Sequence[Any]) -> Any:
     return keras.Model(inputs, layers.Average()([model(inputs) for model in models]))
 
 
-def batch_rows(blueprints: Sequence[Blueprint]) -> int:
-    """Return how many rows to predict at once: enough to hide a call's overhead, few enough for the cache."""
-    shape = blueprints[0].shape
-    widest = shape.length * shape.channels
-    for blueprint in blueprints:
-        for block in blueprint.blocks:
-            widest = max(widest, *(branch.length * branch.width for branch in block.branches))
+def network_batch_size(blueprint: Blueprint) -> int:
+    """Return how many rows or windows to predict at once: enough to hide a call's cost, few enough for the cache."""
+    branches = [branch for block in blueprint.blocks for branch in block.branches]
+    widest = max(blueprint.input_length * blueprint.shape.channels, *(part.length * part.width for part in branches))
     return min(512, max(1, _VALUES_AT_ONCE // widest))
+
+
+def batch_rows(blueprints: Sequence[Blueprint], longest: int = 1) -> int:
+    """Return how many rows of the longest length the average of these networks should predict at once."""
+    return min(
+        max(1, network_batch_size(blueprint) // (blueprint.windows.count(longest) if blueprint.windows else 1))
+        for blueprint in blueprints
+    )

@@ -1,14 +1,17 @@
 """Puts a fold's rows on the device."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
 from nas1d.bench.data.arrays import Indices
+from nas1d.bench.data.padding import unpadded_lengths
 from nas1d.bench.data.search_rows import HeldOut, SearchRows
 from nas1d.bench.training.backends.active import backend
 from nas1d.bench.training.backends.device_inputs import DeviceInputs, signals_on_device
 from nas1d.bench.training.batches import even_batches, even_size
+from nas1d.bench.training.crops import RowExtents
 from nas1d.bench.training.step.types import Tensor
 from nas1d.strategies.core.protocol import ALL_ROWS
 
@@ -20,23 +23,28 @@ class FoldData:
     """
 
     def __init__(self, rows: SearchRows, fold: int | None, signals: Tensor | None = None) -> None:
-        self.task = rows.task
+        self.task, self._inputs = rows.task, rows.inputs
         self.train, self.validation = rows.fold(fold)
         self.held_out = HeldOut(rows.y[self.validation], rows.units(self.validation), self.task)
         self.target_scaling = rows.target_scaling(self.train)
         self.targets = self.task.training_targets(rows.y, self.target_scaling)
         if signals is None:
             signals = signals_on_device(rows.inputs)
-        self.x = DeviceInputs.of(signals, rows.inputs.fit_scaling(self.train))
+        self.x = DeviceInputs.of(rows.inputs, signals, rows.inputs.fit_scaling(self.train))
         self.y = backend.to_device(self.targets)
         # Cross-validation's folds and its refit take the same batch sizes, and so share their compiled programs.
         siblings = [None] if fold is None else [*np.unique(rows.folds).tolist(), ALL_ROWS]
         self._validation_counts = [len(rows.fold(sibling)[1]) for sibling in siblings]
         self._validation_batches: dict[int, list[tuple[Tensor, int]]] = {}
 
-    def training_batch_size(self, max_size: int) -> int:
+    @cached_property
+    def extents(self) -> RowExtents:
+        """Return where each row lies, without any padding."""
+        return RowExtents(self._inputs.starts, unpadded_lengths(self._inputs, np.arange(len(self._inputs))))
+
+    def training_batch_size(self, max_size: int, crops_per_row: int = 1) -> int:
         """Return the size of every training batch."""
-        return even_size((len(self.targets) - count for count in self._validation_counts), max_size)
+        return even_size((crops_per_row * (len(self.targets) - count) for count in self._validation_counts), max_size)
 
     def validation_batches(self, max_size: int) -> list[tuple[Tensor, int]]:
         """Return each validation batch's row numbers on the device, with the count of those that are its own."""
@@ -47,7 +55,7 @@ class FoldData:
 
 
 def batches_on_device(rows: Indices, size: int) -> Iterator[tuple[Tensor, int]]:
-    """Yield each batch's row numbers on the device, with the count of those that are its own."""
+    """Yield each batch's row numbers, or its windows' places, on the device, and how many are its own."""
     if len(rows):
         for batch, count in zip(*even_batches(rows, size), strict=True):
             yield backend.to_device(batch), int(count)

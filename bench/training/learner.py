@@ -12,17 +12,19 @@ from keras import tree
 from numpy.typing import NDArray
 
 from nas1d.bench.data.arrays import Floats, Indices
-from nas1d.bench.models.keras_model import batch_rows
+from nas1d.bench.models.keras_model import network_batch_size
 from nas1d.bench.models.weights import Weights, active_views, initial_weights
 from nas1d.bench.training.backends.active import backend
 from nas1d.bench.training.batches import even_batches
 from nas1d.bench.training.checkpoint import State
-from nas1d.bench.training.fold_data import FoldData
+from nas1d.bench.training.crops import CoveringWindows, random_crops
+from nas1d.bench.training.fold_data import FoldData, batches_on_device
 from nas1d.bench.training.step import dropout
 from nas1d.bench.training.step.augmentation import augmentation_pools
 from nas1d.bench.training.step.programs import Program, start_compiling
 from nas1d.bench.training.step.steps import Constants, Structure, batch_logits, train_step, train_steps
-from nas1d.bench.training.step.types import FIRST_SLOT_VALUES, Arrays, Batch, Progress, Tensor
+from nas1d.bench.training.step.types import FIRST_SLOT_VALUES, Arrays, Batch, Crops, Progress, Tensor
+from nas1d.strategies.core.seeds import derive_seed
 from nas1d.strategies.spaces.blueprint import Blueprint
 
 # A call to the device is sized to take this long. A stop or a divergence is noticed only between calls.
@@ -36,9 +38,11 @@ class _StepsProgram(NamedTuple):
     is_loop: bool  # it is `train_steps`, and not `train_step`
 
 
-def initial_state(blueprint: Blueprint, seed: int) -> State:
+def initial_state(blueprint: Blueprint, seed: int, output_biases: Floats | None = None) -> State:
     """Return the weights and optimiser state of an untrained network."""
     weights = initial_weights(blueprint, seed)
+    if output_biases is not None:
+        active_views(blueprint, weights.trained)[-1][...] = output_biases
     slots = [np.full_like(weights.trained, value) for value in FIRST_SLOT_VALUES[blueprint.training.optimizer]]
     return State(weights, slots, steps=0)
 
@@ -57,9 +61,12 @@ class Learner:
         schedule: int = 1,
     ) -> None:
         self._blueprint, self._data, self._first, self._seed = blueprint, data, state, seed
-        self._batch_size = data.training_batch_size(blueprint.training.batch_size)
+        windows = blueprint.windows
+        self._crops_per_row = windows.crops_per_row(data.extents.lengths.mean()) if windows else 1
+        self._batch_size = data.training_batch_size(blueprint.training.batch_size, self._crops_per_row)
         self._structure = Structure.of(blueprint, self._batch_size, precision)
-        self._steps, self._all_steps = state.steps, schedule * ceil(len(data.train) / self._batch_size)
+        self._steps = state.steps
+        self._all_steps = schedule * ceil(self._crops_per_row * len(data.train) / self._batch_size)
         self._steps_per_call = 1
         pools = dropout.mask_pools(blueprint, seed) + augmentation_pools(blueprint, seed)
         class_targets = _class_targets(blueprint, data)
@@ -72,8 +79,8 @@ class Learner:
                 [active_views(blueprint, slot) for slot in state.slots],
             )
         )
-        validation_size = batch_rows([blueprint]) * (_GPU_BATCH_FACTOR if backend.gpu_count() else 1)
-        self._validation_batches = data.validation_batches(validation_size)
+        self._validation_windows = CoveringWindows(data.extents, data.validation, windows) if windows else None
+        self._validation_batches = self._plan_validation()
         self._has_xla = xla or backend.ALWAYS_XLA
         self._steps_program = self._start_compiling_steps(self._has_xla)
         self._xla_program: _StepsProgram | None = None
@@ -108,11 +115,15 @@ class Learner:
             first = last
 
     def validation_logits(self) -> Iterator[Floats]:
-        """Yield the logits of the fold's validation rows, batch by batch."""
+        """Yield the logits of the fold's validation rows, or of their windows, batch by batch."""
         assert self._batch_logits
         weights, program = backend.snapshot(self._arrays[:2]), self._batch_logits.result()
-        for rows, count in self._validation_batches:
-            yield backend.to_host(program(*weights, self._data.x, rows))[:count]
+        for wanted, count in self._validation_batches:
+            yield backend.to_host(program(*weights, self._data.x, wanted))[:count]
+
+    def row_logits(self, logits: Floats) -> Floats:
+        """Return each validation row's logits, given all that `validation_logits` yielded."""
+        return self._validation_windows.pool(logits) if self._validation_windows else logits
 
     def snapshot(self) -> Callable[[], Weights]:
         """Keep the present weights on the device, and return a function that copies them to the host."""
@@ -124,6 +135,14 @@ class Learner:
         """Copy all that training needs to go on to the host."""
         slots = map(self._filled, self._first.slots, backend.snapshot(self._arrays.slots))
         return State(self.snapshot()(), list(slots), self._steps)
+
+    def _plan_validation(self) -> list[tuple[Tensor, int]]:
+        size = network_batch_size(self._blueprint) * (_GPU_BATCH_FACTOR if backend.gpu_count() else 1)
+        if self._validation_windows is None:
+            return self._data.validation_batches(size)
+        places = self._validation_windows.places
+        # A power of two lets folds with slightly different counts share a compiled program.
+        return list(batches_on_device(places, min(size, 2 ** len(places).bit_length())))
 
     def _start_compiling_steps(self, xla: bool) -> _StepsProgram:
         example = (self._arrays, self._constants, self._plan(self._data.train, epoch=0)[0], self._no_progress)
@@ -152,7 +171,7 @@ class Learner:
     def _plan(self, order: Indices, epoch: int) -> tuple[Batch, Indices]:
         """Return an epoch's batches on the device, and each one's count of rows."""
         training = self._blueprint.training
-        rows, counts = even_batches(order, self._batch_size)
+        rows, counts = even_batches(np.tile(order, self._crops_per_row), self._batch_size)
         numbers = self._steps + 1 + np.arange(len(rows))
         factors = annealing((numbers - 0.5) / self._all_steps) if training.annealed else np.ones(len(rows))
         plan = Batch(
@@ -161,11 +180,19 @@ class Learner:
             starts=dropout.mask_starts(self._seed, epoch, len(rows), len(self._constants.pools)).astype(np.int32),
             number=numbers.astype(np.float32),
             rate=(training.learning_rate * factors).astype(np.float32),
+            crops=self._draw_crops(rows, epoch),
         )
         # Steps that are never taken give every fold's plan the same shape.
-        length = ceil(len(self._data.targets) / self._batch_size)
+        length = ceil(self._crops_per_row * len(self._data.targets) / self._batch_size)
         padded = tree.map_structure(lambda column: np.resize(column, (length, *column.shape[1:])), plan)
         return tree.map_structure(backend.to_device, padded), counts
+
+    def _draw_crops(self, rows: Indices, epoch: int) -> Crops | tuple[()]:
+        windows, channels = self._blueprint.windows, self._blueprint.shape.channels
+        if windows is None:
+            return ()
+        rng = np.random.default_rng(derive_seed(self._seed, "crops", epoch))
+        return random_crops(self._data.extents, rows, windows, channels, rng)
 
     def _filled(self, first: Floats, tensors: list[Tensor], trained: bool = True) -> Floats:
         vector = first.copy()

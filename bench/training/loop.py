@@ -20,6 +20,7 @@ from nas1d.strategies.spaces.blueprint import Blueprint
 
 # XLA is taken to need 5 s for a network, and to halve the time of its steps. Neither is measured on a GPU.
 SECONDS_THAT_REPAY_XLA = 10.0
+_SELDOM = 10  # epochs between the validations of an annealed network with windows
 
 
 class Observer(Protocol):
@@ -78,6 +79,9 @@ def train_trial(
     fetch_best_weights: Callable[[], Weights] | None = None
     status: TrialStatus = "completed"
     curve: list[Epoch] = []
+    # Validating every window is costly, and under an annealed rate only the last epoch counts.
+    is_seldom_validated = blueprint.windows is not None and blueprint.training.annealed
+    is_validated = True  # the last whole epoch
     observer = first_batches = _FirstBatches(observer)
     try:
         for epoch in range(trial.start_epoch + 1, trial.epochs + 1):
@@ -86,8 +90,15 @@ def train_trial(
             if stopped:
                 status = "stopped"
                 # A part of an epoch is scored only where the trial would otherwise leave nothing.
-                if best is not None:
+                if best is not None and is_validated:
                     break
+            training_seconds = time.monotonic() - started
+            is_validated = stopped or not is_seldom_validated or epoch == trial.epochs or epoch % _SELDOM == 0
+            if not is_validated:
+                curve.append(Epoch(epoch, train_loss, None, None, training_seconds))
+                observer.epoch_done(curve[-1])
+                _consider_xla(learner, settings, curve, epochs_ahead=trial.epochs - epoch)
+                continue
             latest = _validate(learner, data, settings, epoch, observer)
             curve.append(
                 Epoch(
@@ -95,7 +106,7 @@ def train_trial(
                     train_loss,
                     _none_if_nan(latest.val_loss),
                     _none_if_nan(latest.score),
-                    time.monotonic() - started,
+                    training_seconds if is_seldom_validated else time.monotonic() - started,
                 )
             )
             observer.epoch_done(curve[-1])
@@ -106,10 +117,7 @@ def train_trial(
             last_sure_epoch = min(trial.epochs, max(best.epoch, trial.start_epoch) + patience)
             if stopped or blueprint.has_random_kernels or epoch >= last_sure_epoch:
                 break
-            # The first epoch's time includes tracing and tuning.
-            seconds_ahead = curve[-1].seconds * (last_sure_epoch - epoch) if len(curve) > 1 else 0
-            if settings.xla is None and seconds_ahead >= SECONDS_THAT_REPAY_XLA:
-                learner.compile_with_xla()
+            _consider_xla(learner, settings, curve, epochs_ahead=last_sure_epoch - epoch)
         state = learner.state()
         # A weight that has overflowed never recovers, so one look at the end is enough.
         if not all(np.isfinite(vector).all() for vector in state.weights):
@@ -137,12 +145,23 @@ def train_trial(
 def _make_learner(
     trial: Trial, blueprint: Blueprint, data: FoldData, settings: TrialSettings, parent: Checkpoint | None
 ) -> Learner | RandomKernelLearner:
-    state = parent.state if parent else initial_state(blueprint, trial.seed)
+    output_biases = None
+    state = parent.state if parent else initial_state(blueprint, trial.seed, output_biases)
     if blueprint.has_random_kernels:
         return RandomKernelLearner(blueprint, data, state, trial.seed)
     return Learner(
         blueprint, data, state, trial.seed, settings.precision, xla=bool(settings.xla), schedule=trial.schedule
     )
+
+
+def _consider_xla(
+    learner: Learner | RandomKernelLearner, settings: TrialSettings, curve: list[Epoch], epochs_ahead: int
+) -> None:
+    """Start compiling with XLA if enough training lies ahead to repay it."""
+    # The first epoch's time includes tracing and tuning.
+    seconds_ahead = curve[-1].seconds * epochs_ahead if len(curve) > 1 else 0
+    if settings.xla is None and seconds_ahead >= SECONDS_THAT_REPAY_XLA:
+        learner.compile_with_xla()
 
 
 def _none_if_nan(value: float) -> float | None:
@@ -175,7 +194,7 @@ def _validate(
     for batch in learner.validation_logits():
         batches.append(batch)
         observer.batch_done(0)
-    logits, task, held_out = np.concatenate(batches), data.task, data.held_out
+    logits, task, held_out = learner.row_logits(np.concatenate(batches)), data.task, data.held_out
     if not np.isfinite(logits).all():
         raise _DivergedError(f"the validation outputs overflowed in epoch {epoch}")
     outputs, losses = task.outputs_and_losses(logits, held_out.y, data.target_scaling)

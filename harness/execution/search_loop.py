@@ -21,6 +21,7 @@ from nas1d.strategies.core.errors import DamageError, ProtocolError
 from nas1d.strategies.core.protocol import Result
 from nas1d.strategies.core.registry import create, load_with_digest
 from nas1d.strategies.core.search import Search, Trial
+from nas1d.strategies.spaces.blueprint import Blueprint
 
 MAX_FAILURES_IN_A_ROW = 100
 _POLL_SECONDS = 0.1
@@ -51,7 +52,7 @@ def _run_search(job: Job, rows: SearchRows, rows_to_score: int, origin: float) -
     status: RunStatus
     try:
         search = Search(create(strategy_class, context, job.strategy.options))
-        loop = _SearchLoop(job, search, pool, rows=rows, rows_to_score=rows_to_score, origin=origin)
+        loop = _SearchLoop(job, search, pool, rows=rows, origin=origin)
         status, reason = loop.run()
     except (HaltError, ForkServerLostError):
         raise
@@ -72,18 +73,15 @@ def _describe_error(error: Exception) -> str:
 class _SearchLoop:
     """Passes trials from the strategy to the trainers, and their results back, until the search ends."""
 
-    def __init__(
-        self, job: Job, search: Search, pool: TrainerPool, rows: SearchRows, rows_to_score: int, origin: float
-    ) -> None:
+    def __init__(self, job: Job, search: Search, pool: TrainerPool, rows: SearchRows, origin: float) -> None:
         self._folder = job.folder
         self._budget = job.settings.budget
         self._search = search
         self._pool = pool
-        self._rows_to_score = rows_to_score
-        self._train_rows = len(rows.fold(None)[0])
+        self._blueprints: dict[int, Blueprint] = {}  # by trial
         self._origin = origin
         self._held_out = rows.held_out
-        self._row_seconds: dict[int, float] = {}  # to train on one row, by trial
+        self._row_seconds: dict[int, float] = {}  # to train on one row or crop, by trial
         self._failures_in_a_row = 0
 
     def run(self) -> tuple[RunStatus, str]:
@@ -112,9 +110,19 @@ class _SearchLoop:
 
     def _seconds_left(self) -> float:
         """Return the seconds until the search must stop, for the run to end within its budget."""
-        final = sum(member_seconds(self._row_seconds[trial], self._rows_to_score) for trial in self._search.final())
-        scoring = max(final, member_seconds(self._pool.row_seconds, self._rows_to_score))
+        final = sum(self._scoring_seconds(trial, self._row_seconds[trial]) for trial in self._search.final())
+        open_trials = [self._scoring_seconds(trial, seconds) for trial, seconds in self._pool.row_seconds.items()]
+        scoring = max(final, member_seconds(0, 0), *open_trials)
         return self._budget - min(FINISHING_SECONDS + scoring, self._budget / 2) - self._elapsed()
+
+    def _scoring_seconds(self, trial: int, row_seconds: float) -> float:
+        """Return the seconds that a trial's network would add to finalizing the run."""
+        return member_seconds(row_seconds, self._search.context.inputs_to_score(self._blueprint(trial)))
+
+    def _blueprint(self, trial: int) -> Blueprint:
+        if trial not in self._blueprints:
+            self._blueprints[trial] = self._search.context.blueprint(self._search.trials[trial].config)
+        return self._blueprints[trial]
 
     def _resume(self) -> None:
         """Replay the journal into the strategy, and submit the trials that were open."""
@@ -154,7 +162,9 @@ class _SearchLoop:
             units = self._held_out[self._search.open[result.trial].fold].units
             result = replace(result, predictions=units.pool(load_predictions(self._folder.predictions(result.trial))))
         self._search.tell(result)
-        self._row_seconds[result.trial] = min((epoch.seconds for epoch in result.curve), default=0) / self._train_rows
+        if result.has_model:
+            rows = self._search.context.inputs_per_epoch(self._blueprint(result.trial))
+            self._row_seconds[result.trial] = min((epoch.seconds for epoch in result.curve), default=0) / rows
         self._failures_in_a_row = 0 if result.has_model else self._failures_in_a_row + 1
 
     def _wind_down(self) -> None:

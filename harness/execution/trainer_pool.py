@@ -75,9 +75,10 @@ class TrainerPool:
         return bool(self._free_trainers())
 
     @property
-    def row_seconds(self) -> float:
-        """Return the time that the slowest open trial takes to train on one row."""
-        return max((trainer.pending.row_seconds for trainer in self._trainers if trainer.pending), default=0.0)
+    def row_seconds(self) -> dict[int, float]:
+        """Return the time that each trial in training takes for one row or crop, by the trial's number."""
+        training = [trainer.pending for trainer in self._trainers if trainer.pending]
+        return {pending.trial.number: pending.row_seconds for pending in training}
 
     def submit(self, trial: Trial) -> None:
         """Start a trial, or queue it until a trainer is free."""

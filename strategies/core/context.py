@@ -10,7 +10,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from nas1d.strategies.spaces.blueprint import Blueprint, Shape
-from nas1d.strategies.spaces.space import Config, Space
+from nas1d.strategies.spaces.space import Config, SignalSummary, Space
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 MAX_DRAWS = 20_000
 _DRAWS_BEFORE_LISTING = 200
 _DEFAULT_RANDOM_START = 20
+# A windowed model's training score comes from this many rows, since all of them would take as long as several epochs.
+TRAINING_ROWS_SCORED = 500
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class Context:
     rows: int = 0  # training, validation and test rows together; the final model is scored on them all
     # Each fold's number of rows. It exceeds the number of labels when records or subjects are scored.
     validation_rows: Mapping[int | None, int] = field(default_factory=dict)
+    signals: SignalSummary | None = None  # measured only where rows are long
     _tried: set[tuple[Blueprint, int | None]] = field(default_factory=set, init=False)
 
     @property
@@ -70,6 +73,22 @@ class Context:
     def held_out_rows(self, fold: int | None) -> int:
         """Return the number of rows that a fold is scored on."""
         return self.validation_rows.get(fold) or len(self.validation_labels[fold])
+
+    def inputs_per_epoch(self, blueprint: Blueprint, fold: int | None = None) -> int:
+        """Return the number of rows, or of crops, that a network trains on in an epoch."""
+        rows = self.searched_rows - (self.held_out_rows(fold) if fold in self.validation_labels else 0)
+        return rows * blueprint.windows.crops_per_row(self._mean_length) if blueprint.windows else rows
+
+    def inputs_to_score(self, blueprint: Blueprint) -> int:
+        """Return about how many rows, or windows, a network of the final model is applied to for its scores."""
+        if blueprint.windows is None:
+            return self.rows
+        unscored = max(0, self.searched_rows - self.held_out_rows(None) - TRAINING_ROWS_SCORED)
+        return (self.rows - unscored) * int(blueprint.windows.count(self._mean_length))
+
+    @property
+    def _mean_length(self) -> float:
+        return self.signals.mean_length if self.signals else self.shape.length
 
     @property
     def random_start(self) -> int:

@@ -60,7 +60,7 @@ Answer = Request | Wait | Done
 
 
 class Epoch(NamedTuple):
-    """Holds one point of a learning curve. Epochs count from 1, and a refit has no validation metrics."""
+    """Holds one point of a learning curve. Epochs count from 1, and one that is not validated has no scores."""
 
     epoch: int
     train_loss: float

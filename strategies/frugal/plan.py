@@ -82,7 +82,7 @@ class Plan(ABC):
     def tell(self, request: Request, result: Result) -> None:
         """Learn a trial's cost and its result."""
         candidate = self.open.pop(result.trial)
-        self.costs.learn(candidate.blueprint, self._training_rows(request.fold), result)
+        self.costs.learn(candidate.blueprint, self.context.inputs_per_epoch(candidate.blueprint, request.fold), result)
         if not result.has_model:
             candidate.failed = True
         self.learn(candidate, request, result)
@@ -111,18 +111,21 @@ class Plan(ABC):
 
     def epoch_seconds(self, candidate: Candidate, fold: int | None = None) -> float:
         """Return the predicted seconds of one of a network's epochs."""
-        return self.costs.epoch(candidate.blueprint, self._training_rows(fold))
+        return self.costs.epoch(candidate.blueprint, self.context.inputs_per_epoch(candidate.blueprint, fold))
 
     def full_epochs(self, candidate: Candidate) -> int:
         """Return the epochs past which more training gains less than another network in the ensemble."""
         if candidate.blueprint.has_random_kernels:
             return 1
-        steps = ceil(self.context.searched_rows / candidate.blueprint.training.batch_size)
+        steps = ceil(
+            self.context.inputs_per_epoch(candidate.blueprint, ALL_ROWS) / candidate.blueprint.training.batch_size
+        )
         return min(self.context.epochs, max(FULL_EPOCHS, ceil(_FULL_STEPS / steps)))
 
     def finalize_seconds(self, candidate: Candidate) -> float:
         """Return the seconds that a network adds to saving and scoring the final model."""
-        return member_seconds(self.epoch_seconds(candidate) / self._training_rows(None), self.context.rows)
+        seconds_each = self.epoch_seconds(candidate) / self.context.inputs_per_epoch(candidate.blueprint)
+        return member_seconds(seconds_each, self.context.inputs_to_score(candidate.blueprint))
 
     def affordable_epochs(self, candidate: Candidate, left: Budget, fold: int | None = None) -> int:
         """Return the epochs that fit in what is left, if every trainer's network then joins the final model."""
@@ -169,10 +172,6 @@ class Plan(ABC):
         """Return the seconds that would have to be left to afford a trial, with no other open."""
         training = trial.min_epochs * self.epoch_seconds(trial.candidate, trial.fold)
         return self.costs.set_up + training / _SAFE_SHARE + self.finalize_seconds(trial.candidate)
-
-    def _training_rows(self, fold: int | None) -> int:
-        held_out = 0 if fold == ALL_ROWS else self.context.held_out_rows(fold)
-        return self.context.searched_rows - held_out
 
 
 def is_trainable(candidate: Candidate) -> bool:

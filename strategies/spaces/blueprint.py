@@ -9,7 +9,9 @@ from math import ceil
 from typing import Any
 
 POOL_SIZE = 2
+FILTER_REACH = 8  # the length of the low-pass filter before downsampling, in downsampled samples
 _RANDOM_KERNEL_DILATIONS = 10
+_SPANS_PER_CROP = 4  # an epoch takes one crop of a row for about this many windows' worth of its samples
 
 
 @dataclass(frozen=True)
@@ -107,14 +109,69 @@ class TrainingConfig:
 
 
 @dataclass(frozen=True)
+class Augmentation:
+    """Says how much a training crop is changed at random. Sizes are in a channel's standard deviations."""
+
+    gain: float = 0.0  # the deviation of the logarithm of each channel's gain
+    inversion: float = 0.0  # the share of crops that are turned upside down
+    channel_dropout: float = 0.0  # the share of channels that are made flat
+    wander: float = 0.0  # the size of a slow wave that is added to the baseline
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Describes how a network that sees a few seconds at a time is applied to a row of any length.
+
+    It trains on random crops. It predicts on windows that overlap by half, and their logits are pooled.
+    """
+
+    length: int  # of what the network sees, after downsampling
+    downsampling: int = 1
+    pooling: str = "mean"  # or max, or both for the mean of those two
+    augmentation: Augmentation = Augmentation()
+
+    @property
+    def span(self) -> int:
+        """Return the number of a row's own samples that one window covers."""
+        return self.length if self.downsampling == 1 else (self.length + FILTER_REACH - 1) * self.downsampling
+
+    @property
+    def hop(self) -> int:
+        """Return the number of samples from one window's start to the next's."""
+        return max(1, self.span // 2)
+
+    @property
+    def max_share(self) -> float:
+        """Return the weight of the windows' highest logit in a row's logit. Their mean has the rest."""
+        return {"mean": 0.0, "both": 0.5, "max": 1.0}[self.pooling]
+
+    def count(self, samples: Any) -> Any:
+        """Return how many windows cover a row of so many samples, or each of an array of rows."""
+        return 1 + (samples > self.span) * -((self.span - samples) // self.hop)
+
+    def crops_per_row(self, mean_samples: float) -> int:
+        """Return how many crops of each row make an epoch, given the rows' mean length."""
+        return max(1, round(mean_samples / (_SPANS_PER_CROP * self.span)))
+
+
+@dataclass(frozen=True)
 class Blueprint:
-    """Describes a network: convolution blocks, flattened into dense blocks, of which the last gives the logits."""
+    """Describes a network: convolution blocks, flattened into dense blocks, of which the last gives the logits.
+
+    With `windows`, its `shape` and its costs are those of one window.
+    """
 
     shape: Shape
     blocks: tuple[Block, ...]
     training: TrainingConfig
     per_series: bool = False  # each row's channels are standardised by themselves
     downsampling: int = 1  # this many samples are averaged into one, before random kernels
+    windows: Windows | None = None  # None gives the network each row whole
+
+    @property
+    def input_length(self) -> int:
+        """Return the number of a row's own samples that the network takes at once."""
+        return self.windows.span if self.windows else self.shape.length
 
     @property
     def has_random_kernels(self) -> bool:
@@ -139,7 +196,7 @@ class Blueprint:
         # The backward pass keeps each stage's output, and two gradients of the largest are alive at once.
         stages = [(block.length * block.width, 2 + block.batch_norm + 2 * (block.dropout > 0)) for block in self.blocks]
         row = sum(size * count for size, count in stages) + 2 * max(size for size, _ in stages)
-        row += self.shape.length * self.shape.channels
+        row += self.input_length * self.shape.channels
         # Weights, gradients, two optimiser slots, their updated copies and the best epoch's weights.
         return 4 * (row * self.training.batch_size + 8 * self.parameters)
 

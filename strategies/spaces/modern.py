@@ -1,12 +1,15 @@
 """The `modern` space: small strided networks with an annealed learning rate, and random kernels under a ridge head."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from math import ceil
 
 from nas1d.strategies.spaces.blueprint import Block, Blueprint, Shape, TrainingConfig
 from nas1d.strategies.spaces.space import Config, DataSummary, Parameter, Space, Value, layer_parameters
 
 _MAX_LAYERS = 4
+_MAX_LAYERS_FOR_LONG_ROWS = 6
+_VALUES_FOR_LONG_ROWS = {"positions": (64, 96, 128, 192, 256, 384, 512, 768), "filters": (96, 128, 192)}
 _BALANCES = {"none": 0, "root": 0.5, "balanced": 1}
 _RANDOM_KERNEL_POSITIONS = 512  # a longer signal is averaged down to about this
 _RIDGE_TRAINING = TrainingConfig(
@@ -36,26 +39,29 @@ _LAYER = (
     Parameter("block", ("multiscale", "plain", "separable")),
     Parameter("residuals", (0, 1, 2), bounds=(0, 8)),
 )
-_PARAMETERS = (
-    Parameter("head", ("average", "flatten", "max", "ridge")),
-    Parameter("input/normalization", ("none", "series")),
-    Parameter("frozen/features", (1024, 2048, 4096, 8192), "head", lambda head: not _is_trained(head), (16, 10**5)),
-    Parameter("frozen/kernel", (7, 9, 11), "head", lambda head: not _is_trained(head), (3, 99)),
-    # The stem's stride is whatever brings the signal to this many positions, so a network suits any length.
-    _trained("stem/positions", (20, 40, 80, 160, 320)),
-    _trained("stem/filters", (16, 24, 32, 48, 64)),
-    _trained("stem/kernel", (7, 9, 15, 25, 41)),
-    _trained("conv_layers", tuple(range(1, _MAX_LAYERS + 1)), (0, _MAX_LAYERS)),
-    *layer_parameters("conv", _MAX_LAYERS, _LAYER),
-    _trained("dense/units", (0, 64, 128), (0, 10**6)),
-    _trained("dense/dropout", (0.0, 0.1, 0.3), (0, 0.95)),
-    _trained("training/learning_rate", (1e-3, 3e-3, 1e-2, 2e-2), (1e-12, 1e30)),
-    _trained("training/weight_decay", (0.0, 0.01, 0.05, 0.2), (0, 10)),
-    _trained("training/batch_size", (16, 32, 64, 128)),
-    _trained("training/label_smoothing", (0.0, 0.05, 0.1), (0, 0.9)),
-    _trained("training/class_weights", ("balanced", "none", "root")),
-    _trained("training/augmentation", ("light", "none")),
-)
+
+
+def _parameters(max_layers: int) -> tuple[Parameter, ...]:
+    return (
+        Parameter("head", ("average", "flatten", "max", "ridge")),
+        Parameter("input/normalization", ("none", "series")),
+        Parameter("frozen/features", (1024, 2048, 4096, 8192), "head", lambda head: not _is_trained(head), (16, 10**5)),
+        Parameter("frozen/kernel", (7, 9, 11), "head", lambda head: not _is_trained(head), (3, 99)),
+        # The stem's stride is whatever brings the signal to this many positions, so a network suits any length.
+        _trained("stem/positions", (20, 40, 80, 160, 320)),
+        _trained("stem/filters", (16, 24, 32, 48, 64)),
+        _trained("stem/kernel", (7, 9, 15, 25, 41)),
+        _trained("conv_layers", tuple(range(1, max_layers + 1)), (0, max_layers)),
+        *layer_parameters("conv", max_layers, _LAYER),
+        _trained("dense/units", (0, 64, 128), (0, 10**6)),
+        _trained("dense/dropout", (0.0, 0.1, 0.3), (0, 0.95)),
+        _trained("training/learning_rate", (1e-3, 3e-3, 1e-2, 2e-2), (1e-12, 1e30)),
+        _trained("training/weight_decay", (0.0, 0.01, 0.05, 0.2), (0, 10)),
+        _trained("training/batch_size", (16, 32, 64, 128)),
+        _trained("training/label_smoothing", (0.0, 0.05, 0.1), (0, 0.9)),
+        _trained("training/class_weights", ("balanced", "none", "root")),
+        _trained("training/augmentation", ("light", "none")),
+    )
 
 
 def _blueprint(config: Config, shape: Shape) -> Blueprint:
@@ -81,7 +87,7 @@ def _blueprint(config: Config, shape: Shape) -> Blueprint:
     if units := int(config["dense/units"]):
         blocks.append(Block(blocks[-1].out_size, units, "relu", batch_norm=True))
     training = TrainingConfig(
-        optimizer="adam",
+        optimizer=str(config.get("training/optimizer", "adam")),
         learning_rate=float(config["training/learning_rate"]),
         momentum=0.0,
         batch_size=int(config["training/batch_size"]),
@@ -137,7 +143,7 @@ def _convolution(
     )
 
 
-def _network(head: str, stem: tuple[int, int, int], *layers: tuple[int, int, int, int, int]) -> Config:
+def network_config(head: str, stem: tuple[int, int, int], *layers: tuple[int, int, int, int, int]) -> Config:
     """Return a config from a stem (positions, filters, kernel) and layers, whose values are in `kinds`' order."""
     config: Config = {"head": head, "conv_layers": len(layers)}
     config |= zip(("stem/positions", "stem/filters", "stem/kernel"), stem, strict=True)
@@ -166,14 +172,24 @@ def _portfolio(data: DataSummary) -> list[Config]:
         "training/augmentation": "light" if few_rows else "none",
     }
     networks: list[Config] = [
-        _network("flatten", (80, 16, 15), (32, 7, 2, 1, 0), (64, 5, 2, 1, 0)),
-        _network("average", (80, 32, 15), (48, 9, 2, 1, 0), (48, 7, 1, 1, 1)),
-        _network("flatten", (80, 24, 15), (48, 7, 2, 1, 0), (64, 5, 2, 1, 1), (96, 5, 2, 1, 0)) | {"dense/units": 128},
-        _network("max", (160, 24, 9), (32, 9, 2, 1, 0), (48, 9, 2, 1, 0), (64, 5, 1, 1, 0)),
-        _network("average", (160, 32, 15), (48, 7, 2, 1, 0), (64, 7, 2, 1, 1), (96, 5, 2, 1, 1)),
+        network_config("flatten", (80, 16, 15), (32, 7, 2, 1, 0), (64, 5, 2, 1, 0)),
+        network_config("average", (80, 32, 15), (48, 9, 2, 1, 0), (48, 7, 1, 1, 1)),
+        network_config("flatten", (80, 24, 15), (48, 7, 2, 1, 0), (64, 5, 2, 1, 1), (96, 5, 2, 1, 0))
+        | {"dense/units": 128},
+        network_config("max", (160, 24, 9), (32, 9, 2, 1, 0), (48, 9, 2, 1, 0), (64, 5, 1, 1, 0)),
+        network_config("average", (160, 32, 15), (48, 7, 2, 1, 0), (64, 7, 2, 1, 1), (96, 5, 2, 1, 1)),
         {"head": "ridge", "frozen/features": 8192 if few_rows else 2048, "frozen/kernel": 9},
     ]
     return [shared | network for network in networks]
 
 
-MODERN = Space(_PARAMETERS, _blueprint, _portfolio)
+def _parameters_for_long_rows() -> Iterator[Parameter]:
+    """Yield the parameters with the further values that long rows need: more positions, layers and filters."""
+    for parameter in _parameters(_MAX_LAYERS_FOR_LONG_ROWS):
+        values = _VALUES_FOR_LONG_ROWS.get(parameter.kind, ())
+        yield replace(parameter, values=tuple(sorted({*parameter.values, *values})))
+    yield _trained("training/optimizer", ("adam", "muon"))
+
+
+MODERN = Space(_parameters(_MAX_LAYERS), _blueprint, _portfolio)
+DEEPER_MODERN = Space(tuple(_parameters_for_long_rows()), _blueprint)

@@ -59,11 +59,23 @@ def layer_parameters(prefix: str, max_layers: int, kinds: Sequence[Parameter]) -
 
 
 @dataclass(frozen=True)
+class SignalSummary:
+    """Describes the signals of the training and validation rows. Lengths are in samples, without padding."""
+
+    median_length: int
+    mean_length: float
+    channels: int
+    oversampling: float  # how many times the sampling rate exceeds what the signals' bandwidth needs
+    is_aligned: bool  # the rows share a shape from their start, as beats do and as whole recordings do not
+
+
+@dataclass(frozen=True)
 class DataSummary:
     """Holds all that a portfolio may know of the data."""
 
     rows: int
     metric: str
+    signals: SignalSummary | None = None  # measured only where rows are long
 
 
 @dataclass(frozen=True)

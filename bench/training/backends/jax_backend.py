@@ -10,6 +10,7 @@ import jax
 from jax import numpy as jnp
 from keras import ops
 
+from nas1d.bench.training.step.muon import muon_update, takes_muon
 from nas1d.bench.training.step.types import (
     ADAM_BETAS,
     EPSILON,
@@ -62,6 +63,12 @@ def trace(function: Callable[..., Any], name: str, example: Sequence[Any], xla: 
     return compile_lowered
 
 
+def traced_model(model: Any) -> Callable[[Any], Tensor]:
+    """Return a function that predicts a batch. It is compiled once for each shape."""
+    predict: Callable[[Any], Tensor] = model.predict_on_batch
+    return predict
+
+
 def is_out_of_memory(error: Exception) -> bool:
     """Return whether this error says that the device ran out of memory."""
     return "RESOURCE_EXHAUSTED" in str(error)
@@ -109,7 +116,10 @@ def _update(
 ) -> tuple[Tensor, ...]:
     """Return an array's new weights, followed by the new values of its optimiser slots."""
     weights = weights * (1 - rate * training.weight_decay)
-    if training.optimizer == "adam":
+    if training.optimizer == "muon" and takes_muon(weights.shape):
+        update, velocity = muon_update(gradient, slots[0])
+        return weights - rate * update, velocity, slots[1]
+    if training.optimizer in ("adam", "muon"):
         first, second = ADAM_BETAS
         mean = slots[0] + (gradient - slots[0]) * (1 - first)
         square = slots[1] + (gradient**2 - slots[1]) * (1 - second)

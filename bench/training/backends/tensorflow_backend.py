@@ -19,6 +19,7 @@ from tensorflow.python.ops import control_flow_util_v2
 from nas1d.bench.data.arrays import Floats
 from nas1d.bench.training.backends import onednn, xla_cache
 from nas1d.bench.training.backends.xla_flags import with_default_flag
+from nas1d.bench.training.step.muon import muon_update, takes_muon
 from nas1d.bench.training.step.types import (
     ADAM_BETAS,
     EPSILON,
@@ -111,6 +112,15 @@ def trace(function: Callable[..., Any], name: str, example: Sequence[Any], xla: 
         return traced
 
     return compile_by_calling
+
+
+def traced_model(model: Any) -> Callable[[Floats], Tensor]:
+    """Return a function that predicts a batch of any size that the model takes. No single pass would repay XLA."""
+    signature = [tf.TensorSpec(model.input_shape)]
+    traced: Callable[[Floats], Tensor] = tf.function(
+        lambda x: model(x, training=False), input_signature=signature, autograph=False
+    )
+    return traced
 
 
 @contextmanager
@@ -219,7 +229,11 @@ def descend(loss: Loss, training: TrainingConfig, variables: Arrays, batch: Batc
         for gradient, weights, *slots in zip(gradients, variables.trained, *variables.slots, strict=True):
             if training.weight_decay:
                 weights.assign_sub(weights * (batch.rate * training.weight_decay), read_value=False)
-            if gradient is not None:
+            if training.optimizer == "muon" and takes_muon(weights.shape):
+                update, velocity = muon_update(gradient, slots[0].value())
+                slots[0].assign(velocity, read_value=False)
+                weights.assign_sub(batch.rate * update, read_value=False)
+            elif gradient is not None:
                 _update(training, [variable.handle for variable in (weights, *slots)], gradient, powers, batch.rate)
         for variable, value in zip(variables.moving, moving, strict=True):
             variable.assign(value, read_value=False)
@@ -232,7 +246,7 @@ def _update(
     """Update an array and its slots in one fused pass."""
     fused = tf.raw_ops
     shared = {"var": handles[0], "lr": rate, "grad": gradient}
-    if training.optimizer == "adam":
+    if training.optimizer in ("adam", "muon"):
         fused.ResourceApplyAdam(
             **shared,
             m=handles[1],

@@ -1,4 +1,4 @@
-"""Light augmentation: a gain for each row, noise, and a small shift for each batch. It draws from pools."""
+"""Changes a training batch at random, with numbers that the host has drawn."""
 
 from collections.abc import Sequence
 
@@ -9,9 +9,9 @@ from nas1d.bench.data.arrays import Floats
 from nas1d.bench.tasks import task_named
 from nas1d.bench.training.backends.active import backend
 from nas1d.bench.training.step.dropout import ALIGNMENT, SLACK
-from nas1d.bench.training.step.types import Tensor
+from nas1d.bench.training.step.types import Crops, Tensor
 from nas1d.strategies.core.seeds import derive_seed
-from nas1d.strategies.spaces.blueprint import Blueprint
+from nas1d.strategies.spaces.blueprint import Augmentation, Blueprint
 
 _GAIN = 0.1
 _NOISE = 0.02  # of a channel's standard deviation
@@ -29,8 +29,18 @@ def augmentation_pools(blueprint: Blueprint, seed: int) -> list[Floats]:
     return [gains, noise]
 
 
+def augment_crops(augmentation: Augmentation, x: Tensor, crops: Crops) -> Tensor:
+    """Change each crop's gain, invert it, drop channels and add baseline wander, as far as those are asked for."""
+    if augmentation.gain or augmentation.inversion or augmentation.channel_dropout:
+        x = x * crops.gains
+    if augmentation.wander:
+        times = np.linspace(0, 1, x.shape[2], dtype=np.float32)[:, None]
+        x = x + crops.wander_sizes * ops.sin(crops.wander_speeds * times + crops.wander_phases)
+    return x
+
+
 def augment(blueprint: Blueprint, x: Tensor, pools: Sequence[Tensor], starts: Sequence[Tensor]) -> Tensor:
-    """Shift a batch, change its gain if the task allows that, and add noise."""
+    """Apply the light augmentation: shift a batch, change its gain if the task allows that, and add noise."""
     length, channels, rows = blueprint.shape.length, blueprint.shape.channels, x.shape[0]
     if max_shift := round(_SHIFT * length):
         shift = starts[0] // ALIGNMENT % (2 * max_shift + 1) - max_shift

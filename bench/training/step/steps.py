@@ -4,15 +4,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-from keras import ops
+from keras import ops, tree
 
+from nas1d.bench.models.downsampling import downsample
 from nas1d.bench.tasks import task_named
 from nas1d.bench.training.backends.active import backend
 from nas1d.bench.training.backends.device_inputs import DeviceInputs
-from nas1d.bench.training.step.augmentation import augment
+from nas1d.bench.training.step.augmentation import augment, augment_crops
 from nas1d.bench.training.step.forward import inference_logits, training_logits
 from nas1d.bench.training.step.types import Arrays, Batch, Progress, Tensor
-from nas1d.strategies.spaces.blueprint import Blueprint
+from nas1d.strategies.spaces.blueprint import Blueprint, Windows
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def train_step(
     structure: Structure, arrays: Arrays, constants: Constants, plan: Batch, progress: Progress
 ) -> tuple[Arrays | None, Progress]:
     """Take the plan's next step. The first result is the new arrays, or None if the backend changed them in place."""
-    batch = Batch(*(ops.squeeze(backend.cut(column, progress.step, 1), 0) for column in plan))
+    batch = tree.map_structure(lambda column: ops.squeeze(backend.cut(column, progress.step, 1), 0), plan)
     loss = partial(_loss, structure, constants)
     changed, mean_loss = backend.descend(loss, structure.blueprint.training, arrays, batch)
     return changed, Progress(progress.step + 1, progress.loss_sum + batch.count * mean_loss)
@@ -69,10 +70,15 @@ def train_steps(
 
 
 def batch_logits(
-    blueprint: Blueprint, trained: list[Tensor], moving: list[Tensor], x: DeviceInputs, rows: Tensor
+    blueprint: Blueprint, trained: list[Tensor], moving: list[Tensor], x: DeviceInputs, wanted: Tensor
 ) -> Tensor:
-    """Return the logits of these rows, in float32."""
-    return inference_logits(blueprint, x.batch(rows), trained, moving)
+    """Return the logits, in float32, of the rows with these numbers or of the windows at these places."""
+    inputs = _windows(x, wanted, blueprint.windows) if blueprint.windows else x.batch(wanted)
+    return inference_logits(blueprint, inputs, trained, moving)
+
+
+def _windows(x: DeviceInputs, places: Tensor, windows: Windows) -> Tensor:
+    return ops.expand_dims(downsample(x.windows(places, windows.span), windows), 1)
 
 
 def _loss(
@@ -83,7 +89,11 @@ def _loss(
     mask_sizes = [size * block.out_size for block in blueprint.blocks if block.dropout]
     starts = [batch.starts[index] for index in range(len(constants.pools))]
     masks = list(map(backend.cut, constants.pools, starts, mask_sizes))
-    x = constants.x.batch(batch.rows)
+    if blueprint.windows and batch.crops:
+        x = _windows(constants.x, batch.crops.places, blueprint.windows)
+        x = augment_crops(blueprint.windows.augmentation, x, batch.crops)
+    else:
+        x = constants.x.batch(batch.rows)
     if blueprint.training.augmented:
         x = augment(blueprint, x, constants.pools[len(masks) :], starts[len(masks) :])
     logits, moving = training_logits(blueprint, x, trained, moving, masks, structure.precision)

@@ -9,7 +9,14 @@ EPSILON = 1e-7
 ADAM_BETAS = (0.9, 0.999)
 RMSPROP_RHO = 0.9
 # Adagrad's epsilon starts inside its sum, where Keras adds it at each step.
-FIRST_SLOT_VALUES = {"adam": (0.0, 0.0), "rmsprop": (0.0, 0.0), "adagrad": (0.1 + EPSILON,), "sgd": (0.0,), "ridge": ()}
+FIRST_SLOT_VALUES = {
+    "adam": (0.0, 0.0),
+    "muon": (0.0, 0.0),
+    "rmsprop": (0.0, 0.0),
+    "adagrad": (0.1 + EPSILON,),
+    "sgd": (0.0,),
+    "ridge": (),
+}
 
 
 class Arrays(NamedTuple):
@@ -20,6 +27,16 @@ class Arrays(NamedTuple):
     slots: list[list[Tensor]]  # for each of the optimiser's slots, an array like each trained one
 
 
+class Crops(NamedTuple):
+    """Where each of a batch's crops lies, and how it is augmented."""
+
+    places: Tensor  # its row's start among all samples, that row's length, and its own start in the row
+    gains: Tensor  # of each channel: negative to invert it, and 0 to drop it
+    wander_sizes: Tensor  # of the wave on each channel's baseline
+    wander_speeds: Tensor  # in radians over the whole crop
+    wander_phases: Tensor
+
+
 class Batch(NamedTuple):
     """All that differs from one training step to the next. An epoch's plan is its batches, stacked."""
 
@@ -28,6 +45,7 @@ class Batch(NamedTuple):
     starts: Tensor  # where to cut each pool of random numbers
     number: Tensor  # of the step, from 1
     rate: Tensor
+    crops: Crops | tuple[()] = ()  # empty for a network that takes whole rows
 
 
 class Progress(NamedTuple):

@@ -25,7 +25,7 @@ rows, report = np.arange(8), {"exact": []}
 for inputs in (Inputs(x[:50]), Inputs(x).take(np.arange(len(x)))):  # the first only starts the libraries
     scaling = inputs.fit_scaling(np.arange(50))
     before = private_bytes()
-    arguments = (DeviceInputs.of(signals_on_device(inputs), scaling), backend.to_device(rows))
+    arguments = (DeviceInputs.of(inputs, signals_on_device(inputs), scaling), backend.to_device(rows))
     for xla in (False, True):
         program = backend.trace(DeviceInputs.batch, "batch", arguments, xla)()
         report["exact"].append(np.array_equal(backend.to_host(program(*arguments))[:, 0], scaling.apply(x[rows])))

@@ -1,0 +1,57 @@
+"""Feeds rows to a saved Keras model, in batches of few shapes, since a backend may compile a program for each."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nas1d.bench.data.arrays import Floats, Indices
+from nas1d.bench.data.inputs import Inputs
+from nas1d.bench.training.batches import even_batches, even_size
+
+# Tracing a model halves the time of each batch, but takes as long as some tens of them.
+_MIN_BATCHES_TO_TRACE = 32
+# Rows share a padded length if theirs differ by less than this factor.
+_LENGTH_STEP = 2**0.25
+
+
+def predict_rows(model: Any, inputs: Inputs, rows: Indices, max_batch_rows: int) -> Floats:
+    """Return a model's outputs for these rows. `max_batch_rows` is for rows as long as the longest."""
+    # Only a process that has loaded a model gets here, so this import costs nothing.
+    from nas1d.bench.training.backends.active import backend
+
+    takes_any_length = model.input_shape[1] is None
+    batches = _batches_by_length if takes_any_length else _whole_batches
+    if backend.ALWAYS_XLA or len(rows) >= _MIN_BATCHES_TO_TRACE * max_batch_rows:
+        predict = backend.traced_model(model)
+    else:
+        predict = partial(model, training=False)
+    outputs = np.empty((len(rows), model.output_shape[-1]), np.float32)
+    for positions, x in batches(inputs, rows, max_batch_rows):
+        outputs[positions] = np.asarray(predict(x))[: len(positions)]
+    return outputs
+
+
+def _whole_batches(inputs: Inputs, rows: Indices, max_rows: int) -> Iterator[tuple[Indices, Floats]]:
+    """Yield the positions among `rows` that each batch answers for, and the batch."""
+    for batch, count in _even_batches(np.arange(len(rows)), max_rows):
+        yield batch[:count], inputs.batch(rows[batch])
+
+
+def _batches_by_length(inputs: Inputs, rows: Indices, max_rows: int) -> Iterator[tuple[Indices, Floats]]:
+    """Yield the same for rows of similar length together, padded with NaN."""
+    lengths = inputs.lengths[rows]
+    groups = np.ceil(np.log(lengths) / np.log(_LENGTH_STEP))
+    for group in np.unique(groups):
+        positions = np.flatnonzero(groups == group)
+        longest = lengths[positions].max()
+        for batch, count in _even_batches(positions, max_rows):
+            x = np.full((len(batch), longest, inputs.channels), np.nan, np.float32)
+            for padded, position in zip(x, batch, strict=True):
+                padded[: lengths[position]] = inputs.row(rows[position])
+            yield batch[:count], x
+
+
+def _even_batches(positions: Indices, max_rows: int) -> Iterator[tuple[Indices, int]]:
+    return zip(*even_batches(positions, even_size([len(positions)], max_rows)), strict=True)
