@@ -2,7 +2,10 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -18,6 +21,7 @@ Targets = NDArray[Any]  # labels as a task encodes them, such as class indices o
 
 MAX_VALUES = 10**9
 VALUES_AT_ONCE = 2**20
+_MAX_THREADS = 4
 
 
 def require_within_limit(shape: Sequence[int], remedy: str = "use fewer or shorter rows") -> None:
@@ -32,14 +36,19 @@ def digest(content: bytes | memoryview) -> int:
     return int.from_bytes(hashlib.sha256(content).digest()[:8])
 
 
-def row_digests(x: Floats) -> NDArray[np.uint64]:
-    """Return a hash that is the same for identical rows. Adding 0 makes -0.0 and 0.0 alike."""
-    return np.array([digest(np.add(row, 0, order="C").data) for row in x], np.uint64)
-
-
 def in_pieces(items: Indices, values_each: int) -> list[Indices]:
     """Divide rows, or other items of so many values each, into pieces whose copies take little memory."""
     return np.array_split(items, max(1, min(len(items), len(items) * values_each // VALUES_AT_ONCE)))
+
+
+@contextmanager
+def thread_pool() -> Iterator[ThreadPoolExecutor]:
+    """Give threads for passes over large arrays, which NumPy and hashlib make without Python's lock."""
+    threads = ThreadPoolExecutor(min(_MAX_THREADS, len(os.sched_getaffinity(0))))
+    try:
+        yield threads
+    finally:
+        threads.shutdown(cancel_futures=True)
 
 
 def in_batches(function: Callable[[Floats], Any], x: Floats, rows: Indices, size: int) -> Floats:

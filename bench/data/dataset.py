@@ -1,6 +1,5 @@
 """Checks labelled signals, and gives them one shape whatever file they came from."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nas1d.bench.data.arrays import Floats, Indices, Targets, Texts, in_pieces
+from nas1d.bench.data.arrays import Floats, Indices, Targets, Texts
+from nas1d.bench.data.digests import hash_of_all
 from nas1d.bench.data.ecg.config import Preparation
-from nas1d.bench.data.gaps import fill_gaps
+from nas1d.bench.data.gaps import filled_signals
 from nas1d.bench.data.inputs import Inputs
 from nas1d.bench.data.labels.diagnosis_codes import is_usual_pair
 from nas1d.bench.data.labels.targets import (
@@ -22,6 +22,7 @@ from nas1d.bench.data.labels.targets import (
     subject_merges,
 )
 from nas1d.bench.data.readers.names import bare
+from nas1d.bench.data.signals import Signals
 from nas1d.bench.data.splitting.chains import Chains
 from nas1d.bench.data.units import unit_keys
 from nas1d.bench.tasks.base import Task
@@ -57,12 +58,12 @@ class Dataset:
 
     @property
     def x(self) -> Floats:
-        """Return the signals as rows x length x channels."""
+        """Return the signals as rows x length x channels. For unequal rows this is a padded copy of them all."""
         return self.inputs.signals
 
     @property
     def shortest(self) -> int | None:
-        """Return the length of the shortest row before it was padded, or None if no row is padded."""
+        """Return the length of the shortest row, or None if all have one length."""
         return self.inputs.shortest
 
     @property
@@ -83,7 +84,7 @@ class Dataset:
     @property
     def shape(self) -> Shape:
         """Return what a search space needs to know of the data."""
-        return self.task.shape(self.x.shape[1], self.x.shape[2], self.classes)
+        return self.task.shape(self.inputs.longest, self.inputs.channels, self.classes)
 
     @property
     def labels(self) -> Texts:
@@ -111,8 +112,7 @@ class Dataset:
     @cached_property
     def fingerprint(self) -> str:
         """Return a hash of the signals, labels, keys and given split."""
-        digest = hashlib.sha256(repr(self.x.shape).encode())
-        digest.update(self.x.data)
+        digest = hash_of_all(self.inputs)
         for column in (self.decoded_labels, self.groups, self.records, self.given_split):
             digest.update(repr(None if column is None else column.tolist()).encode())
         return digest.hexdigest()
@@ -140,7 +140,7 @@ class Dataset:
 
 def make_dataset(
     name: str,
-    x: NDArray[Any],
+    x: NDArray[Any] | Signals,
     y: NDArray[Any],
     groups: NDArray[Any] | None = None,
     records: NDArray[Any] | None = None,
@@ -148,17 +148,17 @@ def make_dataset(
     synthetic: bool = False,
     task: str | None = None,
     positive: tuple[str, ...] = (),
+    classes: tuple[str, ...] = (),
 ) -> Dataset:
     """Check the arrays, fill gaps and encode the labels. Without a `task`, the labels decide it."""
-    unfilled = as_signals(x)
-    signals, notes = filled_signals(unfilled)
+    signals, notes = filled_signals(Signals.of(x))
     rows = len(signals)
     subjects = None if groups is None else subject_keys(groups, rows)
     records = None if records is None else record_keys(records, rows)
-    encoded = make_targets(y, rows, task, positive, owners=records if subjects is None else subjects)
+    encoded = make_targets(y, rows, task, positive, owners=records if subjects is None else subjects, classes=classes)
     return Dataset(
         name=name,
-        inputs=Inputs(signals, lengths=_true_lengths(unfilled[:, : signals.shape[1]])),
+        inputs=Inputs(signals),
         y=encoded.targets,
         classes=encoded.classes,
         task=encoded.task,
@@ -171,30 +171,9 @@ def make_dataset(
     )
 
 
-def _true_lengths(x: Floats) -> Indices | None:
-    """Return each row's samples before the NaN that ends its shortest channel, or None if no row ends early."""
-    short_rows = np.flatnonzero(np.isnan(x[:, -1]).any(axis=1))
-    if len(short_rows) == 0:
-        return None
-    lengths = np.full(len(x), x.shape[1])
-    for piece in in_pieces(short_rows, x[0].size):
-        lengths[piece] -= np.isnan(x[piece, ::-1]).argmin(axis=1).max(axis=1)
-    return lengths
-
-
 def part_named(text: str) -> str:
     """Return the usual name of a part of the split, such as validation for val."""
     return _PART_SPELLINGS.get(text.lower(), text.lower())
-
-
-def as_signals(x: NDArray[Any]) -> Floats:
-    """Return the array as rows x length x channels of float32."""
-    if x.dtype.kind not in "biuf":
-        raise InputError(f"x must hold real numbers, not {x.dtype}")
-    if x.ndim not in (2, 3) or x.size == 0:
-        raise InputError(f"x must be rows x length, or rows x length x channels; its shape is {x.shape}")
-    with np.errstate(over="ignore"):
-        return np.ascontiguousarray(np.atleast_3d(x), np.float32)
 
 
 def channel_order(actual: Sequence[str], wanted: Sequence[str]) -> list[int] | slice | None:
@@ -203,22 +182,6 @@ def channel_order(actual: Sequence[str], wanted: Sequence[str]) -> list[int] | s
     if not actual_names or not wanted_names or actual_names == wanted_names:
         return slice(None)
     return list(map(actual_names.index, wanted_names)) if sorted(actual_names) == sorted(wanted_names) else None
-
-
-def filled_signals(x: Floats) -> tuple[Floats, list[str]]:
-    """Return the signals with their gaps filled, and notes on what was done."""
-    if np.isfinite(x).all():
-        return x, []
-    for fault, rows in (
-        ("an infinite value", np.isinf(x).any(axis=(1, 2))),
-        ("a channel with no value at all", np.any(np.isnan(x).all(axis=1), axis=1)),
-    ):
-        if rows.any():
-            raise InputError(
-                f"x has {fault} in {rows.sum():,} of its rows, first in row {rows.argmax()} (counting from 0); "
-                "drop or fix those rows"
-            )
-    return fill_gaps(x)
 
 
 def _parts(split: NDArray[Any], rows: int) -> Texts:

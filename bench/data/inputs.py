@@ -2,97 +2,96 @@
 
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nas1d.bench.data.arrays import Floats, Indices, row_digests
-from nas1d.bench.data.mapped_signals import MappedSignals
+from nas1d.bench.data.arrays import Floats, Indices
+from nas1d.bench.data.digests import hashed_length, row_digests
+from nas1d.bench.data.mapped_signals import MappedSamples
 from nas1d.bench.data.scaling import Scaling
+from nas1d.bench.data.signals import Signals
 from nas1d.bench.data.splitting.chains import Chains
 from nas1d.bench.data.splitting.overlaps import find_chains
 
 
-class Inputs:
-    """Holds each row's signal and its true length. The values never change, but they can move to a shared file.
+class Inputs(Signals):
+    """Holds signals that have no gaps. The values never change, but they can move to a shared file.
 
-    `lengths` counts each row's samples before its padding, in its shortest channel.
+    `longest` is the length of the data set's longest row. Rows that were taken from it keep that value.
     """
 
-    def __init__(self, signals: Floats | MappedSignals, lengths: Indices | None = None) -> None:
-        self._storage = signals
-        self.lengths = np.full(len(self), self.longest) if lengths is None else lengths
+    def __init__(self, x: Floats | Signals, longest: int | None = None) -> None:
+        signals = Signals.of(x)
+        super().__init__(signals.samples, signals.lengths)
+        self.longest = longest or signals.longest
+        self._summary = signals._summary
+        self._mapped: MappedSamples | None = None
 
-    def __len__(self) -> int:
-        """Return the number of rows."""
-        return len(self.signals)
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the samples if the shared file has them."""
+        return vars(self) | {"samples": None} if self._mapped else vars(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Read the samples from this process's own mapping of the shared file, if there is one."""
+        vars(self).update(state)
+        if self._mapped:
+            self.samples = self._mapped.array
 
     @property
     def signals(self) -> Floats:
-        """Return the padded signals as rows x length x channels, without copying them."""
-        return self._storage.array if isinstance(self._storage, MappedSignals) else self._storage
-
-    @property
-    def samples(self) -> Floats:
-        """Return all the rows end to end, as samples x channels, without copying them."""
-        return self.signals.reshape(-1, self.channels)
-
-    @property
-    def starts(self) -> Indices:
-        """Return where each row starts in `samples`."""
-        return np.arange(len(self)) * self.longest
-
-    @property
-    def longest(self) -> int:
-        """Return the length of the data set's longest row. Rows that were taken from it keep this value."""
-        return int(self.signals.shape[1])
-
-    @property
-    def channels(self) -> int:
-        """Return the number of channels."""
-        return int(self.signals.shape[2])
+        """Return all rows as rows x `longest` x channels. Unless they are all that long, this is a padded copy."""
+        return self.as_arrays()["x"] if self.is_rectangular else self.batch(np.arange(len(self)))
 
     @property
     def nbytes(self) -> int:
         """Return the bytes that one copy takes on a device."""
-        return self.signals.nbytes
+        return self.samples.nbytes
 
     @property
     def shortest(self) -> int | None:
-        """Return the length of the shortest row, or None if no row is padded."""
-        return int(self.lengths.min()) if self.lengths.min() < self.longest else None
+        """Return the length of the shortest row, or None if all are as long as `longest`."""
+        return None if self.is_rectangular else int(self.lengths.min())
 
     @cached_property
     def digests(self) -> NDArray[np.uint64]:
         """Return a hash of each row, which is the same for identical rows."""
-        return row_digests(self.signals)
+        return row_digests(self, hashed_length(self))
 
     @cached_property
     def chains(self) -> Chains:
         """Return which rows share samples."""
-        return find_chains(self.signals)
+        return find_chains(self)
+
+    def padded(self, rows: Indices, length: int) -> Floats:
+        """Return a padded copy of these rows, and let go of the file's pages, so that a pass does not hold them all."""
+        copy = super().padded(rows, length)
+        if self._mapped:
+            self._mapped.release()
+        return copy
 
     def batch(self, rows: Indices) -> Floats:
-        """Return a copy of a few rows, unscaled, as a saved model takes them."""
-        return self._storage.read(rows) if isinstance(self._storage, MappedSignals) else self._storage[rows]
-
-    def row(self, index: int) -> Floats:
-        """Return one row at its true length, as length x channels."""
-        return np.asarray(self.signals[index, : self.lengths[index]])
+        """Return a copy of a few rows, unscaled and padded to `longest`, as a model of whole rows takes them."""
+        return self.padded(rows, self.longest)
 
     def take(self, rows: Indices) -> "Inputs":
         """Return these rows in a shared file in memory, through which no other row can be reached."""
-        if isinstance(self._storage, MappedSignals):
-            signals = self._storage.take(rows)
+        starts, lengths = self.starts[rows], self.lengths[rows]
+        if self._mapped:
+            mapped = self._mapped.take(starts, lengths)
         else:
-            signals = MappedSignals.write(self.batch, rows, self.signals.shape[1:])
-        return Inputs(signals, lengths=self.lengths[rows])
+            mapped = MappedSamples.write(self.samples, starts, lengths)
+        taken = Inputs(Signals(mapped.array, lengths), self.longest)
+        taken._mapped, taken._summary = mapped, self._summary and self._summary.take(rows)
+        return taken
 
     def fit_scaling(self, rows: Indices) -> Scaling:
-        """Return the scaling that these training rows give."""
-        return Scaling.fit(self.signals, rows)
+        """Return the scaling that the true samples of these training rows give."""
+        return Scaling.fit(self, rows)
 
     def move_to_file(self, folder: Path | None = None) -> None:
-        """Move the signals to a shared file on the disk of `folder`, or else in memory, unless they are in one."""
-        if not isinstance(self._storage, MappedSignals):
-            self._storage = MappedSignals.write(self.batch, np.arange(len(self)), self.signals.shape[1:], folder)
+        """Move the samples to a shared file on the disk of `folder`, or else in memory, unless they are in one."""
+        if not self._mapped:
+            self._mapped = MappedSamples.write(self.samples, self.starts, self.lengths, folder)
+            self.samples = self._mapped.array

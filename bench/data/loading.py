@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from nas1d.bench.data import synthetic
+from nas1d.bench.data.arrays import thread_pool
 from nas1d.bench.data.dataset import Dataset, make_dataset
 from nas1d.bench.data.labels.coded_values import CODE_NAME, refuse_coded_ages
 from nas1d.bench.data.labels.targets import CLASSIFICATION
@@ -27,10 +28,18 @@ def load_datasets(sources: Sequence[str], reading: ReadOptions | None = None) ->
     if reading and reading.test_file and len(sources) > 1:
         raise InputError("--test goes with one DATA file; put each pair of files in a folder of its own")
     datasets = [load_dataset(source, reading) for source in sources]
+    for dataset in datasets:
+        _compute_together(dataset)
     for first, second in combinations(datasets, 2):
         if first.name == second.name or first.fingerprint == second.fingerprint:
             raise InputError(f"{first.name} and {second.name} have the same name or the same content; each must differ")
     return datasets
+
+
+def _compute_together(dataset: Dataset) -> None:
+    """Make the three passes over the samples that every study needs, side by side. The data set keeps the results."""
+    with thread_pool() as threads:
+        list(threads.map(getattr, (dataset, dataset.inputs, dataset), ("chains", "digests", "fingerprint")))
 
 
 def load_dataset(source: str, reading: ReadOptions | None = None) -> Dataset:
@@ -47,7 +56,9 @@ def load_dataset(source: str, reading: ReadOptions | None = None) -> Dataset:
                 raise InputError(f"--test-where: {reading.test_where} in {share} row; give another column or value")
             split = np.where(rows.chosen, "test", "train")
         task, positive = reading.task or rows.task, reading.positive or rows.preparation.positive
-        dataset = make_dataset(name, rows.x, rows.y, rows.groups, rows.records, split, task=task, positive=positive)
+        dataset = make_dataset(
+            name, rows.x, rows.y, rows.groups, rows.records, split, task=task, positive=positive, classes=rows.classes
+        )
         unit = resolve_unit(reading.unit, dataset.y, dataset.records, dataset.groups)
     rate_notes = [f"Sampled at {rows.rate:g} Hz."] if rows.rate else []
     return replace(
@@ -84,7 +95,7 @@ def read_source(source: str, reading: ReadOptions) -> tuple[str, RawRows]:
     label_name = rows.label_column or reading.label or rows.preparation.label or ""
     with naming(source):
         refuse_coded_ages(label_name, rows.y)
-    if not rows.task and is_named(label_name, CODE_NAME):
+    if not rows.task and rows.y.ndim == 1 and rows.y.dtype.kind in "iuf" and is_named(label_name, CODE_NAME):
         rows = replace(rows, task=CLASSIFICATION)
     return title, rows
 

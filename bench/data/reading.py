@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from nas1d.bench.data.arrays import Mask
 from nas1d.bench.data.ecg.config import Preparation
+from nas1d.bench.data.signals import Signals
 from nas1d.bench.data.splitting.conditions import Condition
 
 
@@ -35,7 +36,7 @@ class ReadOptions:
 class RawRows:
     """Holds a file's arrays, which are not yet checked."""
 
-    x: NDArray[Any]  # NaN marks gaps, and the ends of short rows
+    x: NDArray[Any] | Signals  # NaN marks gaps, and may pad short rows
     y: NDArray[Any] | None  # None when read for a model
     groups: NDArray[Any] | None = None
     records: NDArray[Any] | None = None
@@ -44,6 +45,7 @@ class RawRows:
     split_by_rule: bool = False  # `split` came from --test-where, when the file was prepared
     task: str | None = None  # where the format says so
     channels: tuple[str, ...] = ()
+    classes: tuple[str, ...] = ()  # the names of y's columns, where it has several
     label_column: str | None = None
     known_overlap: tuple[str, ...] = ()  # subjects that a standard split is known to have on both sides
     notes: tuple[str, ...] = ()

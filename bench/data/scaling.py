@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nas1d.bench.data.arrays import Floats, Indices, in_pieces
+from nas1d.bench.data.arrays import Floats, Indices
+from nas1d.bench.data.row_summary import summarise
+from nas1d.bench.data.signals import Signals
 from nas1d.bench.data.wild_cells import SIGNAL_MARGIN, tame_range
 
 
@@ -18,18 +20,23 @@ class Scaling:
     limit: float = math.inf  # on either side of zero, after scaling
 
     @classmethod
-    def fit(cls, x: Floats, rows: Indices, margin: float = SIGNAL_MARGIN) -> "Scaling":
-        """Fit on these rows, in the precision of `x`."""
-        bounds = tame_range(x, rows, margin)
-        # In pieces, because a float64 copy of all the rows would triple the memory held.
-        pieces = in_pieces(rows, x[0].size)
-        count = len(rows) * x.shape[1]
-        mean = sum(x[piece].clip(*bounds).sum(axis=(0, 1)) for piece in pieces) / count
-        variance = sum(np.square(x[piece].clip(*bounds) - mean).sum(axis=(0, 1)) for piece in pieces) / count
+    def fit(cls, x: Floats | Signals, rows: Indices, margin: float = SIGNAL_MARGIN) -> "Scaling":
+        """Fit on the samples of these rows, in the precision of `x`."""
+        signals = Signals.in_own_precision(x)
+        bounds = tame_range(signals, rows, margin)
+        lows, highs, means, squares = signals.summary.take(rows)
+        # Only the rows with wild cells are read again.
+        wild = np.flatnonzero(((lows < bounds[0]) | (highs > bounds[1])).any(axis=1))
+        for places, block in signals.blocks(rows[wild]):
+            _, _, means[wild[places]], squares[wild[places]] = summarise(block.clip(*bounds))
+        lengths = signals.lengths[rows, None]
+        mean = (lengths * means).sum(axis=0) / lengths.sum()
+        variance = (squares + lengths * np.square(means - mean)).sum(axis=0) / lengths.sum()
         deviation = np.sqrt(variance)
         scale = 1 / np.where(deviation > 1e-30, deviation, 1)
         limit = max(margin, float(np.abs((bounds - mean) * scale).max()))
-        return cls(scale.astype(x.dtype), (-mean * scale).astype(x.dtype), limit)
+        dtype = signals.samples.dtype
+        return cls(scale.astype(dtype), (-mean * scale).astype(dtype), limit)
 
     def inverse(self) -> "Scaling":
         """Return the scaling back to the data's own unit, which clips nothing."""

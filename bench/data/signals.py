@@ -1,14 +1,17 @@
 """Holds rows of any lengths end to end, so that memory follows the samples that exist."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from nas1d.bench.data.arrays import VALUES_AT_ONCE, Floats, Indices, require_within_limit
+from nas1d.bench.data.arrays import Floats, Indices, require_within_limit, thread_pool
+from nas1d.bench.data.row_summary import RowSummary, summarise
 from nas1d.strategies.core.errors import InputError
+
+_VALUES_IN_CACHE = 2**18
 
 
 class Signals:
@@ -17,6 +20,8 @@ class Signals:
     def __init__(self, samples: Floats, lengths: Indices) -> None:
         self.samples = samples
         self.lengths = lengths
+        self.longest = int(lengths.max())
+        self._summary: RowSummary | None = None
 
     @staticmethod
     def of(x: "NDArray[Any] | Signals") -> "Signals":
@@ -28,6 +33,11 @@ class Signals:
             raise InputError(f"x must be rows x length, or rows x length x channels; its shape is {x.shape}")
         rows, length = x.shape[:2]
         return Signals(values.reshape(rows * length, -1), np.full(rows, length))
+
+    @staticmethod
+    def in_own_precision(x: "NDArray[Any] | Signals") -> "Signals":
+        """Return rows x length x channels as signals of the same type, such as a regression's float64 labels."""
+        return x if isinstance(x, Signals) else Signals(x.reshape(-1, x.shape[2]), np.full(len(x), x.shape[1]))
 
     @staticmethod
     def of_samples(x: NDArray[Any], lengths: NDArray[Any]) -> "Signals":
@@ -42,8 +52,24 @@ class Signals:
         return Signals(_as_floats(x).reshape(len(x), -1), lengths.astype(np.int64))
 
     @staticmethod
-    def of_rows(rows: Sequence[NDArray[Any]]) -> "Signals":
+    def of_any(x: "ArrayLike | Signals") -> "Signals":
+        """Return what a caller gave as signals: an array, or a sequence of rows that may differ in length."""
+        if isinstance(x, Signals):
+            return x
+        try:
+            array = np.asarray(x)
+        except ValueError:  # its rows differ in shape
+            return Signals.of_rows(cast(Iterable[ArrayLike], x))
+        holds_rows = array.dtype.hasobject and array.ndim == 1 and len(array) > 0
+        return Signals.of_rows(array) if holds_rows else Signals.of(array)
+
+    @staticmethod
+    def of_rows(x: Iterable[ArrayLike]) -> "Signals":
         """Join rows that are each a length, or a length x channels."""
+        try:
+            rows = [np.asarray(row) for row in x]
+        except ValueError as error:
+            raise InputError("the channels of a row of x differ in length; pad the shorter ones with NaN") from error
         for index, row in enumerate(rows):
             if row.ndim not in (1, 2) or row.size == 0:
                 raise InputError(f"row {index} of x must be length, or length x channels; its shape is {row.shape}")
@@ -78,11 +104,6 @@ class Signals:
         """Return where each row starts in `samples`."""
         return np.cumsum(self.lengths) - self.lengths
 
-    @cached_property
-    def longest(self) -> int:
-        """Return the length of the longest row."""
-        return int(self.lengths.max())
-
     @property
     def channels(self) -> int:
         """Return the number of channels."""
@@ -92,6 +113,17 @@ class Signals:
     def is_rectangular(self) -> bool:
         """Return whether every row is as long as `longest`."""
         return len(self.samples) == len(self) * self.longest
+
+    @property
+    def summary(self) -> RowSummary:
+        """Return each row's extremes and moments, which are computed once."""
+        if self._summary is None:
+            self._summary = RowSummary(*self.measure(summarise, np.arange(len(self))))
+        return self._summary
+
+    def with_channels(self, order: list[int] | slice) -> "Signals":
+        """Return these channels of every row."""
+        return Signals(np.ascontiguousarray(self.samples[:, order]), self.lengths)
 
     def row(self, index: int) -> Floats:
         """Return one row as length x channels, without copying it."""
@@ -104,20 +136,36 @@ class Signals:
             return self.samples.reshape(len(self), length, -1)[rows]
         x = np.empty((len(rows), length, self.channels), self.samples.dtype)
         for padded, index in zip(x, rows.tolist(), strict=True):
-            row = self.row(index)
+            row = self.row(index)[:length]
             padded[: len(row)], padded[len(row) :] = row, row[-1]
         return x
 
-    def blocks(self, rows: Indices | None = None) -> Iterator[tuple[Indices, Floats]]:
-        """Yield these rows, or all, a few of one length at a time: their places in `rows`, and their values."""
-        rows = np.arange(len(self)) if rows is None else rows
-        order = np.argsort(self.lengths[rows], kind="stable")
-        for group in np.split(order, np.flatnonzero(np.diff(self.lengths[rows[order]])) + 1) if len(rows) else ():
-            length = int(self.lengths[rows[group[0]]])
-            size = max(1, VALUES_AT_ONCE // (length * self.channels))
+    def blocks(self, rows: Indices, lengths: Indices | None = None) -> Iterator[tuple[Indices, Floats]]:
+        """Yield these rows a few of one length at a time: their places in `rows`, and a copy of them.
+
+        Given `lengths`, each row is cut or padded to its own.
+        """
+        for places, length in self._groups(rows, lengths):
+            yield places, self.padded(rows[places], length)
+
+    def measure(
+        self, function: Callable[[Floats], NDArray[np.float64]], rows: Indices, lengths: Indices | None = None
+    ) -> NDArray[np.float64]:
+        """Apply a function to the `blocks`, on several cores. It returns measures x rows x channels, as this does."""
+        groups = list(self._groups(rows, lengths))
+        with thread_pool() as threads:
+            results = list(threads.map(lambda group: function(self.padded(rows[group[0]], group[1])), groups))
+        return np.concatenate(results, axis=1)[:, np.argsort(np.concatenate([places for places, _ in groups]))]
+
+    def _groups(self, rows: Indices, lengths: Indices | None) -> Iterator[tuple[Indices, int]]:
+        """Yield places in `rows` whose rows have one length and take little memory, with that length."""
+        lengths = self.lengths[rows] if lengths is None else lengths
+        order = np.argsort(lengths, kind="stable")
+        for group in np.split(order, np.flatnonzero(np.diff(lengths[order])) + 1) if len(rows) else ():
+            length = int(lengths[group[0]])
+            size = max(1, _VALUES_IN_CACHE // (length * self.channels))
             for start in range(0, len(group), size):
-                places = group[start : start + size]
-                yield places, self.padded(rows[places], length)
+                yield group[start : start + size], length
 
     def as_arrays(self) -> dict[str, NDArray[Any]]:
         """Return the arrays of an .npz file: `x` as rows x length x channels, or else end to end with `lengths`."""

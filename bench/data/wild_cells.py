@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nas1d.bench.data.arrays import Floats, Indices, Mask
+from nas1d.bench.data.signals import Signals
 
 # How many widths of the usual range a value may lie outside it. Labels often have a long tail that matters.
 SIGNAL_MARGIN = 10
@@ -14,41 +15,49 @@ _FEW_VALUES, _FEW_CELLS_SHARE = 10, 0.001
 _FEW_ROWS, _FEW_ROWS_SHARE = 3, 0.01
 
 
-def tame_range(x: Floats, rows: Indices, margin: float) -> NDArray[np.float64]:
+def tame_range(signals: Signals, rows: Indices, margin: float) -> NDArray[np.float64]:
     """Return the lowest and the highest value that is not wild, as 2 x channels, judged by these rows."""
-    return _tame_range(x, rows, x.min(axis=1)[rows], x.max(axis=1)[rows], margin)
-
-
-def _tame_range(x: Floats, rows: Indices, minima: Floats, maxima: Floats, margin: float) -> NDArray[np.float64]:
-    """Do the work of `tame_range`, given the extremes of each of these rows in each channel."""
-    lows, highs = minima.astype(np.float64), maxima.astype(np.float64)
-    bounds = np.empty((2, x.shape[2]))
-    for channel in range(x.shape[2]):
+    bounds = np.empty((2, signals.channels))
+    for channel in range(signals.channels):
+        lows, highs = signals.summary.lows[rows, channel], signals.summary.highs[rows, channel]
         for share in _USUAL_SHARES:
-            low = np.quantile(lows[:, channel], 1 - share, method="higher")
-            high = np.quantile(highs[:, channel], share, method="lower")
+            low, high = np.quantile(lows, 1 - share, method="higher"), np.quantile(highs, share, method="lower")
             bounds[:, channel] = low - margin * (high - low), high + margin * (high - low)
-            outside = rows[(lows[:, channel] < bounds[0, channel]) | (highs[:, channel] > bounds[1, channel])]
-            values = x[outside, :, channel]
-            values = values[_are_outside(values, *bounds[:, channel])]
-            # A sentinel may fill many cells, but with one value.
-            few_cells = (
-                len(values) <= _FEW_CELLS_SHARE * len(rows) * x.shape[1] or len(np.unique(values)) <= _FEW_VALUES
-            )
+            outside = rows[(lows < bounds[0, channel]) | (highs > bounds[1, channel])]
             few_rows = len(outside) <= max(_FEW_ROWS, _FEW_ROWS_SHARE * len(rows))
-            if high > low and (few_cells or few_rows):
+            if high > low and (few_rows or _are_few_cells(signals, rows, outside, channel, bounds[:, channel])):
                 break
     return bounds
 
 
-def wild_cells(x: Floats, margin: float) -> Indices:
-    """Return the row, the sample and the channel of each wild cell."""
-    minima, maxima = x.min(axis=1), x.max(axis=1)
-    low, high = _tame_range(x, np.arange(len(x)), minima, maxima, margin)
-    rows = np.flatnonzero(((minima < low) | (maxima > high)).any(axis=1))
-    cells = np.argwhere(_are_outside(x[rows], low, high))
-    cells[:, 0] = rows[cells[:, 0]]
-    return cells
+def wild_rows(signals: Signals, margin: float) -> tuple[Indices, NDArray[np.float64]]:
+    """Return the rows that have a wild cell, and the range outside which those cells lie."""
+    bounds = tame_range(signals, np.arange(len(signals)), margin)
+    lows, highs, _, _ = signals.summary
+    return np.flatnonzero(((lows < bounds[0]) | (highs > bounds[1])).any(axis=1)), bounds
+
+
+def wild_cells(x: Floats | Signals, margin: float) -> Indices:
+    """Return the row, the sample and the channel of each wild cell, in that order."""
+    signals = Signals.in_own_precision(x)
+    rows, bounds = wild_rows(signals, margin)
+    found = [np.empty((0, 3), np.int64)]
+    for places, block in signals.blocks(rows):
+        cells = np.argwhere(_are_outside(block, *bounds))
+        cells[:, 0] = rows[places[cells[:, 0]]]
+        found.append(cells)
+    cells = np.concatenate(found)
+    return cells[np.argsort(cells[:, 0], kind="stable")]
+
+
+def _are_few_cells(
+    signals: Signals, rows: Indices, outside: Indices, channel: int, bounds: NDArray[np.float64]
+) -> bool:
+    """Return whether few of the rows' cells lie outside a channel's bounds. `outside` are the rows that have any."""
+    columns = (block[:, :, channel] for _, block in signals.blocks(outside))
+    values = np.concatenate([column[_are_outside(column, *bounds)] for column in columns])
+    # A sentinel may fill many cells, but with one value.
+    return bool(len(values) <= _FEW_CELLS_SHARE * signals.lengths[rows].sum() or len(np.unique(values)) <= _FEW_VALUES)
 
 
 def _are_outside(values: Floats, low: NDArray[np.float64], high: NDArray[np.float64]) -> Mask:

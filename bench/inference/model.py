@@ -4,6 +4,7 @@ import os
 import shutil
 import warnings
 from functools import cached_property
+from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +12,24 @@ import numpy as np
 from msgspec.structs import asdict
 from numpy.typing import ArrayLike
 
-from nas1d.bench.data.arrays import Floats, Targets, Texts, in_batches
-from nas1d.bench.data.dataset import as_signals, channel_order, filled_signals
+from nas1d.bench.data.arrays import Floats, Targets, Texts
+from nas1d.bench.data.dataset import channel_order
+from nas1d.bench.data.gaps import filled_signals
+from nas1d.bench.data.inputs import Inputs
 from nas1d.bench.data.labels.targets import record_keys
 from nas1d.bench.data.readers.names import listed
+from nas1d.bench.data.signals import Signals
 from nas1d.bench.data.units import Units
+from nas1d.bench.inference.batches import predict_rows
 from nas1d.bench.inference.pooling import Pooling
 from nas1d.bench.inference.screening import Screening, refuse_unconverted
-from nas1d.bench.inference.usual_rows import UsualRows
+from nas1d.bench.inference.usual_rows import FOR_MOST_ROWS, FOR_ONE_ROW, Measures, UsualRows, lengths_seen
 from nas1d.bench.results.model_files import read_intact_model
 from nas1d.bench.tasks import task_named
 from nas1d.bench.training.backends.gpu_environment import GPU_ENVIRONMENT
 from nas1d.strategies.core.errors import DamageError, InputError, naming
+
+_MIN_LENGTH_SHARE = 0.5  # of the shortest training row's length
 
 
 class Model:
@@ -43,6 +50,7 @@ class Model:
         with naming(self.folder / "model.json"):
             self.task = task_named(metadata.task)
         self.length, self.channels = metadata.input_shape
+        self.any_length = metadata.any_length
         self.classes = np.array(metadata.classes, str)
         self.unit = metadata.unit
         self.thresholds = metadata.calibration.thresholds if metadata.calibration else None
@@ -53,6 +61,11 @@ class Model:
         self._usual = UsualRows(
             spans=metadata.input_spans, levels=metadata.input_levels, min_details=metadata.input_min_details
         )
+
+    @property
+    def min_length(self) -> int:
+        """Return the fewest samples that a row needs to be scored by a model of any length."""
+        return ceil(_MIN_LENGTH_SHARE * self.metadata.shortest)
 
     @cached_property
     def keras_model(self) -> Any:
@@ -66,7 +79,8 @@ class Model:
         except Exception as error:  # Keras raises every kind
             raise InputError(f"{self.folder / 'model.keras'} cannot be loaded: {str(error)[:300]}") from error
         shapes = (model.input_shape[1:], model.output_shape[-1])
-        if shapes != (self.metadata.input_shape, self.task.output_count(self.metadata.classes)):
+        input_shape = (None if self.any_length else self.length, self.channels)
+        if shapes != (input_shape, self.task.output_count(self.metadata.classes)):
             raise DamageError(
                 f"{self.folder / 'model.json'} is damaged (its `input_shape` or `classes` do not fit model.keras); "
                 "correct that field, or copy the model again"
@@ -74,13 +88,15 @@ class Model:
         return model
 
     def predict(self, x: ArrayLike, records: ArrayLike | None = None) -> Targets:
-        """Return each row's class or value. `x` is raw rows x length, or rows x length x channels.
+        """Return each row's class or value. `x` is raw rows x length (x channels), or a list of unequal rows.
 
         Given each row's record, there is one prediction for each record, in the order of their first rows.
         Where `reasons` gives one, the class is None and the value NaN.
+        A multi-label model gives rows x `classes` of 0 or 1.
         """
         outputs = self._outputs_or_nan(x, records)
-        predictions, is_missing = self.decide(outputs), np.isnan(outputs[:, 0])
+        predictions = self.task.python_predictions(self.task.decide(outputs, self.thresholds), self.classes)
+        is_missing = np.isnan(outputs[:, 0] if predictions.ndim == 1 else outputs)
         if self.task.has_probabilities and is_missing.any():
             return np.where(is_missing, np.array(None), predictions)
         return predictions
@@ -103,55 +119,56 @@ class Model:
         """Return the label that each row of outputs points to."""
         return self.task.decode(self.task.decide(outputs, self.thresholds), self.classes)
 
-    def outputs(self, x: Floats) -> Floats:
+    def outputs(self, x: Inputs) -> Floats:
         """Return each row's probabilities, or its value."""
-        outputs = in_batches(self.keras_model.predict_on_batch, x, np.arange(len(x)), self.metadata.batch_rows)
+        outputs = predict_rows(self.keras_model, x, np.arange(len(x)), self.metadata.batch_rows)
         return np.asarray(outputs + self._target_offset if self._target_offset else outputs)
 
     def pool(self, outputs: Floats, screening: Screening) -> Floats:
         """Return each unit's outputs, from all the rows'."""
         return self.task.pool(screening.units, outputs[screening.counted], self.pooling, self.thresholds)
 
-    def screen(self, x: Floats, units: Units) -> Screening:
-        """Compare rows that have the model's shape with the training rows."""
+    def screen(self, x: Inputs, units: Units) -> Screening:
+        """Compare rows that came from `conform_rows` with the training rows."""
         names = self.metadata.channel_names or [f"channel {index + 1}" for index in range(self.channels)]
-        return Screening.of(self._usual, names, x, units)
+        lengths = lengths_seen(x, self.any_length)
+        measures = Measures.of(x, np.arange(len(x)), lengths, self.length)
+        reasons, doubts = (self._usual.reasons(measures, names, each) for each in (FOR_ONE_ROW, FOR_MOST_ROWS))
+        if self.any_length:
+            # A few samples say little about a scale, so this reason outranks all but that of a flat row.
+            is_short = np.where(lengths > 1, lengths, x.lengths) < self.min_length
+            too_short = f"too short: the model needs {self.min_length:,} samples"
+            reasons, doubts = np.where(is_short, too_short, reasons), np.where(is_short, too_short, doubts)
+        return Screening.of(reasons, doubts, units)
 
-    def screen_or_refuse(self, x: Floats, units: Units) -> Screening:
+    def screen_or_refuse(self, x: Inputs, units: Units) -> Screening:
         """Screen the whole of some input, and refuse it if most of it is on another scale or at another level."""
         screening = self.screen(x, units)
         refuse_unconverted(screening.doubts)
         return screening
 
-    def conform_rows(self, x: ArrayLike, channels: tuple[str, ...] = ()) -> Floats:
+    def conform_rows(self, x: ArrayLike | Signals, channels: tuple[str, ...] = ()) -> Inputs:
         """Return the rows with their channels in the model's order, and gaps filled as they were in training."""
-        signals, names = as_signals(np.asarray(x)), self.metadata.channel_names
-        _, length, count = signals.shape
-        if count != self.channels:
+        signals, names = Signals.of_any(x), self.metadata.channel_names
+        if signals.channels != self.channels:
             raise InputError(
-                f"its rows have {count:,} channels of {length:,} samples; "
-                f"the model takes {self.channels:,} of {self.length:,}"
+                f"its rows have {signals.channels:,} channels of {signals.longest:,} samples; "
+                f"the model takes {self.channels:,} of {'any length' if self.any_length else f'{self.length:,}'}"
             )
         order = channel_order(channels, names)
         if order is None:
             raise InputError(f"its channels are {listed(channels, 12)}; the model takes {listed(names, 12)}")
-        padded = self.metadata.unequal_lengths or length == self.length
-        signals = signals[:, :, order]
-        is_empty = np.isnan(signals).all(axis=1, keepdims=True)
-        if is_empty.any() and not is_empty.all():
-            # Such a row gets a reason as a flat one, and costs the others nothing.
-            signals = signals.copy()
-            signals[:, :1][is_empty] = 0
-        signals = filled_signals(signals)[0]
-        length = signals.shape[1]
-        if length > self.length or (length < self.length and not padded):
+        padded = self.metadata.unequal_lengths or signals.longest == self.length
+        # A row with an empty channel gets a reason as a flat one, and costs the others nothing.
+        signals = filled_signals(signals.with_channels(order), allow_empty=True)[0]
+        if self.any_length:
+            return Inputs(signals)
+        if signals.longest > self.length or (signals.longest < self.length and not padded):
             up_to = "up to " if self.metadata.unequal_lengths else ""
-            raise InputError(f"its rows have {length:,} samples; the model takes {up_to}{self.length:,}")
-        if length < self.length:
-            return np.pad(signals, ((0, 0), (0, self.length - length), (0, 0)), mode="edge")
-        return signals
+            raise InputError(f"its rows have {signals.longest:,} samples; the model takes {up_to}{self.length:,}")
+        return Inputs(signals, self.length)
 
-    def _screened(self, x: ArrayLike, records: ArrayLike | None) -> tuple[Floats, Screening]:
+    def _screened(self, x: ArrayLike, records: ArrayLike | None) -> tuple[Inputs, Screening]:
         signals = self.conform_rows(x)
         rows = len(signals)
         keys = np.arange(rows) if records is None else record_keys(np.asarray(records).astype(str), rows)

@@ -5,8 +5,9 @@ from math import ceil
 
 import numpy as np
 
-from nas1d.bench.data.arrays import Floats, Indices, Texts
+from nas1d.bench.data.arrays import Indices, Texts
 from nas1d.bench.data.ecg.config import PreprocessingConfig
+from nas1d.bench.data.inputs import Inputs
 from nas1d.bench.data.labels.targets import record_keys, subject_keys
 from nas1d.bench.data.readers.rates import rates_differ
 from nas1d.bench.data.reading import RawRows
@@ -22,7 +23,7 @@ _MIN_LENGTH_SHARE = 0.99  # of the shortest training record's length
 class ModelInputs:
     """Holds rows that suit a model, with their keys and their screening."""
 
-    x: Floats
+    x: Inputs
     records: Texts | None
     groups: Texts | None
     unit: str
@@ -36,7 +37,7 @@ class ModelInputs:
 
 
 def preprocessing_for_records(model: Model) -> PreprocessingConfig:
-    """Return how to cut raw records for a model. One longer than it takes is cut into rows of its length."""
+    """Return how to cut raw records for a model. One longer than it can take is cut into rows of its length."""
     recipe = model.recipe
     if recipe is None:
         raise InputError(
@@ -45,6 +46,8 @@ def preprocessing_for_records(model: Model) -> PreprocessingConfig:
         )
     if recipe.row_length:
         return recipe
+    if model.any_length:
+        return replace(recipe, padded_from=model.min_length)
     min_length = ceil(_MIN_LENGTH_SHARE * model.description["shortest"])
     return replace(recipe, window=model.length / recipe.rate, padded_from=min_length)
 

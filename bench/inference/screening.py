@@ -1,13 +1,12 @@
 """Finds the rows, records or subjects that are too unlike a model's training rows to be scored."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from nas1d.bench.data.arrays import Floats, Indices, Texts
+from nas1d.bench.data.arrays import Indices, Texts
 from nas1d.bench.data.units import Units
-from nas1d.bench.inference.usual_rows import FOR_MOST_ROWS, FOR_ONE_ROW, OTHER_LEVEL, OTHER_SCALE, Measures, UsualRows
+from nas1d.bench.inference.usual_rows import OTHER_LEVEL, OTHER_SCALE
 from nas1d.strategies.core.errors import InputError
 
 _REMEDIES = {
@@ -26,14 +25,12 @@ class Screening:
     units: Units  # of the counted rows
 
     @classmethod
-    def of(cls, usual: UsualRows, channel_names: Sequence[str], x: Floats, units: Units) -> "Screening":
-        """Screen each row. A unit has the fault that more than half of its rows have."""
-        measures = Measures.of(x, np.arange(len(x)))
-        row_reasons = usual.reasons(measures, channel_names, FOR_ONE_ROW)
+    def of(cls, row_reasons: Texts, row_doubts: Texts, units: Units) -> "Screening":
+        """Screen the units, given what is wrong with each row. A unit has the fault of more than half of its rows."""
         reasons = _of_most_rows(row_reasons, units)
         counted = np.flatnonzero((row_reasons == "") | (reasons != "")[units.of_row])
         counted = counted[np.argsort(units.of_row[counted], kind="stable")]
-        doubts = _of_most_rows(usual.reasons(measures, channel_names, FOR_MOST_ROWS), units)
+        doubts = _of_most_rows(row_doubts, units)
         return cls(reasons=reasons, doubts=doubts, counted=counted, units=Units.of(units.of_row[counted]))
 
 

@@ -2,19 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import ceil
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nas1d.bench.data.arrays import Floats, Indices, Texts, in_pieces
-from nas1d.bench.data.wild_cells import SIGNAL_MARGIN, wild_cells
+from nas1d.bench.data.arrays import Floats, Indices, Texts
+from nas1d.bench.data.inputs import Inputs
+from nas1d.bench.data.padding import unpadded_lengths
+from nas1d.bench.data.wild_cells import SIGNAL_MARGIN, wild_rows
 
 OTHER_SCALE, OTHER_LEVEL = "on another scale", "at another level"
 _TRIMMED_SHARE = 0.01  # at each end of a range
 _MIN_ROWS_TO_TRIM = 10
 # So many rows of a class with wild cells, and such a share of it, show that they belong to the class.
 _MIN_WILD_ROWS, _MIN_WILD_SHARE = 3, 0.1
+_MAX_VALUES_MEASURED, _MIN_ROWS_MEASURED = 2**25, 300  # in all, and of each stratum
 _MIN_DETAIL = 0.5  # of the least that is usual
 _ROUNDING = 4 * np.finfo(np.float32).eps
 
@@ -41,11 +45,9 @@ class Measures:
     details: NDArray[np.float64]  # the share of samples at which it bends; gaps and padding are straight lines
 
     @classmethod
-    def of(cls, x: Floats, rows: Indices) -> "Measures":
-        """Measure these rows."""
-        pieces = in_pieces(rows, x[0].size)
-        spans, levels, details = np.concatenate([_measure(x[piece]) for piece in pieces], axis=1)
-        return cls(spans, levels, details)
+    def of(cls, inputs: Inputs, rows: Indices, lengths: Indices, longest: int) -> "Measures":
+        """Measure these rows at the `lengths_seen` by a model whose longest training row had `longest` samples."""
+        return cls(*inputs.measure(partial(_measure_in_windows, length=longest), rows, lengths))
 
 
 @dataclass(frozen=True)
@@ -57,15 +59,17 @@ class UsualRows:
     min_details: list[float]
 
     @classmethod
-    def of(cls, x: Floats, strata: Indices) -> "UsualRows":
-        """Measure the training rows, but for the odd ones with a wild cell."""
-        is_wild = np.isin(np.arange(len(x)), wild_cells(x, SIGNAL_MARGIN)[:, 0])
+    def of(cls, inputs: Inputs, strata: Indices, any_length: bool = False) -> "UsualRows":
+        """Measure the training rows, or a sample of very many, but for the odd ones with a wild cell."""
+        is_wild = np.isin(np.arange(len(inputs)), wild_rows(inputs, SIGNAL_MARGIN)[0])
         sizes = np.bincount(strata)
         is_typical = np.bincount(strata, is_wild) >= np.maximum(_MIN_WILD_ROWS, _MIN_WILD_SHARE * sizes)
         rows = np.flatnonzero(~is_wild | is_typical[strata] | is_wild.all())
-        measures, strata = Measures.of(x, rows), strata[rows]
+        lengths = lengths_seen(inputs, any_length)
+        rows = _sample_of(rows, strata, share=_MAX_VALUES_MEASURED / (int(lengths.sum()) * inputs.channels))
+        measures, strata = Measures.of(inputs, rows, lengths[rows], inputs.longest), strata[rows]
         spans, levels, details = [], [], []
-        for channel in range(x.shape[2]):
+        for channel in range(inputs.channels):
             varies = measures.spans[:, channel] > 0
             spans.append(_usual_range(measures.spans[varies, channel], strata[varies]))
             low, high = _usual_range(measures.levels[:, channel], strata)
@@ -101,11 +105,44 @@ class UsualRows:
         return reasons.astype(str)
 
 
-def _measure(x: Floats) -> NDArray[np.float64]:
-    lows, highs = x.min(axis=1).astype(np.float64), x.max(axis=1).astype(np.float64)
+def lengths_seen(inputs: Inputs, any_length: bool) -> Indices:
+    """Return how much of each row a model sees. One of any length ignores padding, and one of whole rows needs it."""
+    return unpadded_lengths(inputs, np.arange(len(inputs))) if any_length else np.full(len(inputs), inputs.longest)
+
+
+def shortest_seen(inputs: Inputs) -> int:
+    """Return the length of the shortest row without any padding. A flat row has no length to speak of."""
+    lengths = lengths_seen(inputs, any_length=True)
+    return int(lengths[lengths > 1].min(initial=inputs.longest))
+
+
+def _sample_of(rows: Indices, strata: Indices, share: float) -> Indices:
+    """Return about this share of each stratum's rows, evenly spaced. A small stratum stays whole."""
+    kept = []
+    for stratum in np.unique(strata[rows]):
+        members = rows[strata[rows] == stratum]
+        count = min(len(members), max(_MIN_ROWS_MEASURED, ceil(share * len(members))))
+        kept.append(members[np.arange(count) * len(members) // count])
+    return np.sort(np.concatenate(kept))
+
+
+def _measure_in_windows(x: Floats, length: int) -> NDArray[np.float64]:
+    """Measure a row that is longer than any in training by its typical stretch, since extremes grow with length."""
+    if x.shape[1] <= length:
+        return _measure(x)
+    starts = np.linspace(0, x.shape[1] - length, ceil(x.shape[1] / length)).astype(int)
+    return np.asarray(np.median([_measure(x[:, start : start + length]) for start in starts], axis=0))
+
+
+def _measure(block: Floats) -> NDArray[np.float64]:
+    # NumPy reduces the last axis many times as fast as a middle one, and sorts faster than it finds a median.
+    x = np.ascontiguousarray(block.transpose(0, 2, 1))
+    ordered, sizes, length = np.sort(x), np.abs(x), x.shape[2]
     with np.errstate(over="ignore", invalid="ignore"):
-        bends = np.abs(np.diff(x, 2, axis=1)) > _ROUNDING * np.maximum(np.abs(x[:, :-2]), np.abs(x[:, 2:]))
-    return np.stack([highs - lows, np.median(x, axis=1), bends.sum(axis=1) / max(1, bends.shape[1])])
+        bends = np.abs(np.diff(x, 2)) > _ROUNDING * np.maximum(sizes[:, :, :-2], sizes[:, :, 2:])
+        medians = ordered[:, :, (length - 1) // 2 : length // 2 + 1].mean(axis=2)
+    spans = ordered[:, :, -1].astype(np.float64) - ordered[:, :, 0]
+    return np.stack([spans, medians, bends.sum(axis=2, dtype=np.int32) / max(1, bends.shape[2])])
 
 
 def _usual_range(values: NDArray[np.float64], strata: Indices) -> list[float]:

@@ -34,7 +34,8 @@ def finalize_model(spec: RunSpec, rows: SearchRows, final: list[Trial], scored: 
     sync(draft)
     # Scores come from the file, so that they are the scores of what the user gets.
     model = keras.saving.load_model(draft)
-    batch_size = batch_rows([job.blueprint(trial.config) for trial in final])
+    batch_size = batch_rows([job.blueprint(trial.config) for trial in final], job.shape.length)
+    any_length = model.input_shape[1] is None
     scores = score_model(job, model, postprocessing, dataset, split, final, batch_size) if scored else {}
 
     description = describe_model(
@@ -44,15 +45,13 @@ def finalize_model(spec: RunSpec, rows: SearchRows, final: list[Trial], scored: 
         final=final,
         postprocessing=postprocessing,
         input_scaling=scalings[final[0].fold],
-        usual_rows=UsualRows.of(rows.x, dataset.strata[searched]),
-        any_length=model.input_shape[1] is None,
+        usual_rows=UsualRows.of(rows.inputs, dataset.strata[searched], any_length),
+        any_length=any_length,
         batch_size=batch_size,
         parameters=model.count_params(),
         scores=scores,
     )
-    records = None if dataset.records is None else dataset.records[searched]
-    groups = None if dataset.groups is None else dataset.groups[searched]
-    save_training_digests(folder, job.results.staging, rows.x, records, groups)
+    save_training_digests(folder, job.results.staging, dataset, searched)
     # An earlier description goes first: a kill here must not leave it beside other weights.
     (folder / "model.json").unlink(missing_ok=True)
     draft.replace(folder / "model.keras")

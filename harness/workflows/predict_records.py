@@ -14,6 +14,7 @@ from nas1d.bench.data.ecg.entries import find_entries
 from nas1d.bench.data.ecg.new_records import NewRecord, cut_new_record
 from nas1d.bench.data.progress import with_progress
 from nas1d.bench.data.reading import ReadOptions
+from nas1d.bench.data.signals import Signals
 from nas1d.bench.data.units import Units
 from nas1d.bench.inference.model import Model
 from nas1d.bench.inference.model_inputs import preprocessing_for_records
@@ -62,7 +63,7 @@ def predict_records(model: Model, source: str, reading: ReadOptions) -> pl.DataF
 
 def _predict_batch(model: Model, batch: list[NewRecord], rate: float, by_row: bool) -> tuple[pl.DataFrame, Texts]:
     """Return the predictions for some records, and the doubts that screening has about them."""
-    x = np.concatenate([record.x for record in batch])
+    x = model.conform_rows(Signals.join([record.x for record in batch]))
     owners = np.repeat([record.key for record in batch], [len(record.x) for record in batch])
     starts = np.concatenate([record.starts for record in batch]) / rate
     units = Units.of(np.arange(len(x)) if by_row else owners)

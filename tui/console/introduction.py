@@ -44,12 +44,12 @@ def describe_data(dataset: Dataset, split: Split | None, split_by: str, holdout:
 
 
 def _wild_notes(dataset: Dataset) -> Iterator[str]:
-    if len(cells := wild_cells(dataset.x, SIGNAL_MARGIN)):
+    if len(cells := wild_cells(dataset.inputs, SIGNAL_MARGIN)):
         names = dataset.channels or range(dataset.shape.channels)
         named = []
         for row, sample, channel in cells[:_WILD_CELLS_NAMED]:
             in_channel = f", channel {names[channel]}" if len(names) > 1 else ""
-            named.append(f"{dataset.x[row, sample, channel]:g} at row {row}, sample {sample}{in_channel}")
+            named.append(f"{dataset.inputs.row(row)[sample, channel]:g} at row {row}, sample {sample}{in_channel}")
         yield _wild_note("Cells", named, len(cells))
     if len(rows := dataset.task.wild_rows(dataset.y)):
         yield _wild_note("Labels", [f"{dataset.y[row]:g} at row {row}" for row in rows[:_WILD_CELLS_NAMED]], len(rows))

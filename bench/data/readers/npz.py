@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from nas1d.bench.data.arrays import Floats, require_within_limit
 from nas1d.bench.data.ecg.config import Preparation, PreprocessingConfig
-from nas1d.bench.data.gaps import stack_padded
+from nas1d.bench.data.labels.label_lists import has_label_columns, names_in
+from nas1d.bench.data.labels.targets import MULTILABEL
 from nas1d.bench.data.readers import names
 from nas1d.bench.data.readers.rates import RATE_NAME, TIME_NAME, rate_of_time_rows, rate_of_values
 from nas1d.bench.data.reading import RawRows, ReadOptions, rows_where
@@ -45,6 +46,8 @@ def read_npz(path: Path, reading: ReadOptions) -> RawRows:
             arrays = {name: _read_array(archive, title, is_signals=name == "x") for name, title in members.items()}
             if "lengths" in arrays and not _is_end_to_end(arrays):
                 del arrays["lengths"], members["lengths"]
+            if "classes" in titles and "classes" not in reading.ignore and _has_label_columns(arrays, reading):
+                arrays["classes"], members["classes"] = _read_array(archive, "classes"), "classes"
             unused = [title for title in titles if title not in members.values()]
             candidates = [title for title in unused if title not in (*reading.ignore, reading.label)]
             rates = _stated_rates(archive, candidates, arrays["x"].shape)
@@ -60,6 +63,11 @@ def _is_end_to_end(arrays: dict[str, NDArray[Any]]) -> bool:
     x, lengths = arrays["x"], arrays["lengths"]
     has_rows = x.shape[:1] in (lengths.shape, arrays.get("y", lengths).shape[:1])
     return x.ndim in (1, 2) and lengths.ndim == 1 and not has_rows
+
+
+def _has_label_columns(arrays: dict[str, NDArray[Any]], reading: ReadOptions) -> bool:
+    """Return whether y has columns for `classes` to name. Beside any other y, that is an array like any other."""
+    return "y" in arrays and (has_label_columns(arrays["y"]) or reading.task == MULTILABEL)
 
 
 def _stated_rates(archive: zipfile.ZipFile, titles: list[str], shape: tuple[int, ...]) -> dict[str, float]:
@@ -89,12 +97,8 @@ def array_rows(arrays: dict[str, NDArray[Any]], reading: ReadOptions, notes: tup
         )
     except (TypeError, ValueError, AttributeError) as error:
         raise InputError("its recipe is damaged; prepare it again") from error
-    x = arrays["x"]
-    if "lengths" in arrays:
-        signals = Signals.of_samples(x, arrays["lengths"])
-        x = stack_padded([signals.row(index)[None] for index in range(len(signals))])
     return RawRows(
-        x,
+        Signals.of_samples(arrays["x"], arrays["lengths"]) if "lengths" in arrays else arrays["x"],
         arrays.get("y"),
         arrays.get("groups"),
         arrays.get("records"),
@@ -103,6 +107,7 @@ def array_rows(arrays: dict[str, NDArray[Any]], reading: ReadOptions, notes: tup
         split_by_rule=bool(recipe.get("test_where")),
         task=recipe.get("task") if recipe.get("task") in list(TASKS) else None,
         channels=tuple(map(str, recipe.get("leads") or ())),
+        classes=names_in(arrays["classes"]) if "classes" in arrays else (),
         known_overlap=tuple(map(str, recipe.get("known_overlap") or ())),
         notes=notes,
         preparation=preparation,
@@ -176,7 +181,7 @@ def _read_array(archive: zipfile.ZipFile, title: str, is_signals: bool = False) 
         if dtype.hasobject:
             raise InputError(
                 "it holds Python objects, which are unsafe to load; save text with "
-                "numpy.array(values, dtype=str), and pad signals to one length with NaN"
+                "numpy.array(values, dtype=str), and unequal rows end to end as x, with an array lengths"
             )
         require_within_limit([*shape, dtype.itemsize // 8] if dtype.itemsize > 8 else shape)
         if is_signals and dtype == np.float64 and not is_fortran_order:

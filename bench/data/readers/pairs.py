@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nas1d.bench.data.arrays import Floats
-from nas1d.bench.data.dataset import as_signals, channel_order
-from nas1d.bench.data.gaps import stack_padded
+from nas1d.bench.data.dataset import channel_order
 from nas1d.bench.data.labels.targets import checked_column
 from nas1d.bench.data.readers.files import READERS, read_file
 from nas1d.bench.data.readers.formats import is_raw_record
@@ -19,6 +17,7 @@ from nas1d.bench.data.readers.names import listed
 from nas1d.bench.data.readers.rates import rates_differ
 from nas1d.bench.data.readers.unsupported import advice_for
 from nas1d.bench.data.reading import RawRows, ReadOptions
+from nas1d.bench.data.signals import Signals
 from nas1d.strategies.core.errors import InputError, naming
 
 _TRAIN = re.compile(r"(?i)(?:^|[_ .-])(train)(?![a-z])")
@@ -83,12 +82,14 @@ def read_pair(train_file: Path, test_file: Path, reading: ReadOptions) -> RawRow
     train = read_file(train_file, reading)
     test = read_file(test_file, replace(reading, label=reading.label or train.label_column))
     with naming(f"{train_file} and {test_file}"):
-        signals = [as_signals(train.x), as_signals(test.x)]
-        order = channel_order(test.channels, train.channels) if signals[0].shape[2] == signals[1].shape[2] else None
+        signals = [Signals.of(train.x), Signals.of(test.x)]
+        order = channel_order(test.channels, train.channels) if signals[0].channels == signals[1].channels else None
         if order is None:
             raise InputError("their channels differ; give both the same ones")
-        signals[1] = signals[1][:, :, order]
+        signals[1] = signals[1].with_channels(order)
         _require_same_preprocessing(train, test)
+        if train.classes != test.classes:
+            raise InputError("their classes differ; give both the same ones, in the same order")
         _require_same_length(*signals)
         sizes = list(map(len, signals))
         excluded = Counter(train.preparation.excluded) + Counter(test.preparation.excluded)
@@ -100,7 +101,7 @@ def read_pair(train_file: Path, test_file: Path, reading: ReadOptions) -> RawRow
         return replace(
             train,
             **joined,
-            x=stack_padded(signals),
+            x=Signals.join(signals),
             split=np.concatenate([parts, np.full(sizes[1], "test")]),
             preparation=replace(train.preparation, excluded=excluded),
             subgroups={name: np.concatenate([cells, test.subgroups[name]]) for name, cells in train.subgroups.items()},
@@ -118,11 +119,12 @@ def _require_same_preprocessing(train: RawRows, test: RawRows) -> None:
         raise InputError(f"they are sampled at {train.rate:g} Hz and {test.rate:g} Hz; resample one of them")
 
 
-def _require_same_length(train_x: Floats, test_x: Floats) -> None:
+def _require_same_length(train: Signals, test: Signals) -> None:
     """Refuse two files of equal-length rows whose lengths differ, because their columns were read out of step."""
-    if train_x.shape[1] != test_x.shape[1] and not any(np.isnan(x[:, -1]).any() for x in (train_x, test_x)):
+    are_whole = (x.is_rectangular and not np.isnan(x.samples[x.longest - 1 :: x.longest]).any() for x in (train, test))
+    if train.longest != test.longest and all(are_whole):
         raise InputError(
-            f"the first's rows all have {train_x.shape[1]:,} samples and the second's {test_x.shape[1]:,}; "
+            f"the first's rows all have {train.longest:,} samples and the second's {test.longest:,}; "
             "give both the same columns"
         )
 
@@ -134,5 +136,8 @@ def _joined(name: str, columns: list[NDArray[Any] | None], sizes: list[int]) -> 
         raise InputError(f"only one of them has {name}; give both the same columns")
     if len(present) == 2 and present[0].shape[1:] == present[1].shape[1:] > (1,):
         return np.concatenate(present)  # one-hot labels
-    checked = [checked_column(name, column, size) for column, size in zip(present, sizes, strict=False)]
+    checked = [
+        checked_column(name, column, size, may_be_empty=name == "y")
+        for column, size in zip(present, sizes, strict=False)
+    ]
     return np.concatenate(checked) if checked else None

@@ -81,9 +81,9 @@ def rate_of_names(names: Sequence[str]) -> float | None:
     return None
 
 
-def rate_of_time_rows(name: str, times: NDArray[Any]) -> float | None:
-    """Return the rate of an array with a `TIME_NAME`, which is rows x length and padded with NaN."""
-    rows = times[:: max(1, len(times) // _MAX_ROWS_TIMED)].astype(np.float64)
+def rate_of_time_rows(name: str, times: NDArray[Any] | list[NDArray[Any]]) -> float | None:
+    """Return the rate of rows of times that have a `TIME_NAME`. NaN may pad them."""
+    rows = [row.astype(np.float64) for row in times[:: max(1, len(times) // _MAX_ROWS_TIMED)]]
     rates = [_rate_of_times(row[np.isfinite(row)], _unit_of_time_name(name)) for row in rows]
     known = [rate for rate in rates if rate]
     return _only_rate(name, known) if 2 * len(known) > len(rates) else None

@@ -15,7 +15,7 @@ class Chains:
 
     of_row: Indices  # each row's chain
     starts: Indices  # where each row starts in its chain, in samples
-    length: int  # of a row
+    length: int  # of the longest row that shares samples
 
     def take(self, rows: Indices) -> "Chains":
         """Return the layout of these rows alone. A chain breaks where the rows that linked it are gone."""

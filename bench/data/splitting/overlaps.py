@@ -1,6 +1,6 @@
 """Finds rows that share samples, as overlapping windows of one recording do, in any order and in linear time.
 
-Every run of a few samples is hashed. Each row looks for some of its own runs, its anchors, among all the rows' runs.
+Each row looks for some of its own runs of a few samples, its anchors, among all the rows' runs, by their hashes.
 Two rows that have an anchor in common are then compared over all that they would share.
 """
 
@@ -11,16 +11,20 @@ from numpy.typing import NDArray
 from scipy.special import bdtrc
 
 from nas1d.bench.data.arrays import Floats, Indices, Mask, in_pieces
+from nas1d.bench.data.signals import Signals
 from nas1d.bench.data.splitting.chains import Chains, lay_out
 
+Codes = NDArray[np.uint32]
 Hashes = NDArray[np.uint64]
-Encoder = Callable[[Floats], NDArray[np.uint32]]
+Encoder = Callable[[Floats], Codes]
 
 _MAX_RUN, _MIN_RUN = 16, 4  # samples; powers of 2
 _MIN_CHANGES = 3  # of the code, within an anchor
 _MULTIPLIER = 0x9E3779B97F4A7C15
 _FILTER_BITS = 24
 _VALUES_SAMPLED = 2**18
+_SAMPLES_AT_ONCE = 2**17
+_END = 128  # samples at either end of a row, where its anchors are looked for first
 _SLOPE_LEVELS = 32
 _TOLERANCE = 0.005  # of a typical step, for rounding
 _MIN_AGREEING_SHARE = 0.85  # of the shared steps; gaps were filled in each row by itself
@@ -29,84 +33,130 @@ _MIN_CHANCE = 0.025  # that two unrelated steps agree, since neighbouring steps 
 _RECURRENCE_TERMS = 7  # enough for three tones
 
 
-def find_chains(x: Floats) -> Chains:
+def find_chains(x: Floats | Signals) -> Chains:
     """Find the rows that share samples, even if each was then given a level and a gain of its own."""
-    count, length, _ = x.shape
-    if length < _MIN_RUN + 2:
-        return Chains(np.arange(count), np.zeros(count, np.int64), length)
-    run = next((size for size in (_MAX_RUN, _MAX_RUN // 2) if 3 * size <= length), _MIN_RUN)
-    channel, chance = _most_varied_channel(x)
-    signal = x[:, :, channel]
+    signals = Signals.of(x)
+    count = len(signals)
+    if signals.longest < _MIN_RUN + 2:
+        return Chains(np.arange(count), np.zeros(count, np.int64), signals.longest)
+    run = next((size for size in (_MAX_RUN, _MAX_RUN // 2) if 3 * size <= np.median(signals.lengths)), _MIN_RUN)
+    channel, chance = _most_varied_channel(signals)
+    signal = signals.with_channels(slice(channel, channel + 1))
     candidates = [_candidate_links(signal, encode, run) for encode in (_exact_codes, _slope_codes)]
     links = np.unique(np.concatenate(candidates), axis=0)
-    links = links[np.concatenate([_verify_links(signal, piece, chance) for piece in in_pieces(links, length)])]
-    return lay_out(links, count, length)
+    links = links[_verify_links(signal, links, chance)]
+    # A long record that is linked to nothing must not make all the others seem to reach as far.
+    return lay_out(links, count, int(signals.lengths[links[:, :2]].max(initial=1)))
 
 
-def _most_varied_channel(x: Floats) -> tuple[int, float]:
+def _most_varied_channel(signals: Signals) -> tuple[int, float]:
     """Return the channel whose steps are least often alike, and the chance that two of them agree."""
-    steps = np.diff(x[:: 1 + x.size // _VALUES_SAMPLED], axis=1).T
+    rows = np.arange(0, len(signals), 1 + signals.samples.size // _VALUES_SAMPLED)
+    blocks = (np.diff(block[:, :_VALUES_SAMPLED], axis=1) for _, block in signals.blocks(rows))
+    steps = np.concatenate([block.reshape(-1, signals.channels) for block in blocks]).T
     counts = [np.unique(values[values != 0], return_counts=True)[1] for values in steps]
     chances = [np.square(values / values.sum()).sum() if len(values) else 1.0 for values in counts]
     return int(np.argmin(chances)), max(float(min(chances)), _MIN_CHANCE)
 
 
-def _exact_codes(signal: Floats) -> NDArray[np.uint32]:
+def _exact_codes(signal: Floats) -> Codes:
     """Code each sample by its bits. Adding 0 makes -0.0 and 0.0 alike."""
     return (signal + np.float32(0)).view(np.uint32)
 
 
-def _slope_codes(signal: Floats) -> NDArray[np.uint32]:
+def _slope_codes(signal: Floats) -> Codes:
     """Code each step's size beside the next one's, which neither a level nor a gain changes."""
     steps = np.diff(signal)
     sizes = np.abs(steps)
-    shares = steps[:, :-1] / np.maximum(sizes[:, :-1] + sizes[:, 1:], np.finfo(np.float32).tiny)
+    shares = steps[..., :-1] / np.maximum(sizes[..., :-1] + sizes[..., 1:], np.finfo(np.float32).tiny)
     # A converter's steps stand in whole ratios. An irrational offset keeps those off the edges of the levels.
     return np.asarray((shares + 1) * _SLOPE_LEVELS + np.float32(np.sqrt(0.17))).astype(np.uint32)
 
 
-def _run_hashes(codes: NDArray[np.uint32], run: int) -> Hashes:
-    """Hash the run of codes that starts at each sample, by joining runs of half its length."""
-    hashes, size = codes.astype(np.uint64), 1
-    while size < run:
-        hashes = hashes[:, :-size] * np.uint64(pow(_MULTIPLIER, size, 2**64)) + hashes[:, size:]
-        size *= 2
-    return hashes * np.uint64(_MULTIPLIER)
+def _run_hashes(runs: Codes) -> Hashes:
+    """Hash each run of codes, which is the last axis."""
+    powers = [pow(_MULTIPLIER, power, 2**64) for power in range(runs.shape[-1], 0, -1)]
+    return np.asarray(runs.astype(np.uint64) @ np.array(powers, np.uint64))
 
 
-def _anchors(codes: NDArray[np.uint32], run: int) -> Iterator[tuple[Indices, Indices]]:
-    """Yield rows and the starts of their anchors: two near each end, in runs that vary enough to be rare."""
+def _anchor_starts(codes: Codes, run: int) -> tuple[Indices, Mask]:
+    """Return where each row's anchors start, or -1: two near its start and two near its end, in runs that vary.
+
+    Also return which rows have a run that varies as much as is wanted.
+    """
     changes = np.cumsum(codes[:, 1:] != codes[:, :-1], axis=1, dtype=np.int32)
     changes = np.pad(changes, ((0, 0), (1, 0)))
     changes = changes[:, run - 1 :] - changes[:, : 1 - run]
     # A row that holds each value for a while offers the best that it has.
-    is_varied = changes >= np.maximum(_MIN_CHANGES, np.minimum(run // 2, changes.max(axis=1, keepdims=True)))
-    for skipped in (0, min(run, is_varied.shape[1] - 1)):
+    most = changes.max(axis=1)
+    is_varied = changes >= np.maximum(_MIN_CHANGES, np.minimum(run // 2, most))[:, None]
+    last, starts = is_varied.shape[1] - 1, np.empty((len(codes), 4), np.int64)
+    for column, skipped in enumerate((0, min(run, last))):
         forwards, backwards = is_varied[:, skipped:], is_varied[:, ::-1][:, skipped:]
-        rows = np.flatnonzero(forwards.any(axis=1))
-        yield rows, skipped + forwards[rows].argmax(axis=1)
-        rows = np.flatnonzero(backwards.any(axis=1))
-        yield rows, is_varied.shape[1] - 1 - skipped - backwards[rows].argmax(axis=1)
+        starts[:, column] = np.where(forwards.any(axis=1), skipped + forwards.argmax(axis=1), -1)
+        starts[:, 2 + column] = np.where(backwards.any(axis=1), last - skipped - backwards.argmax(axis=1), -1)
+    return starts, most >= run // 2
 
 
-def _candidate_links(signal: Floats, encode: Encoder, run: int) -> Indices:
+def _anchors(signal: Signals, encode: Encoder, run: int, span: int) -> Indices:
+    """Return where the anchors start among all the samples. A run of codes covers `span` samples."""
+    starts, is_open = np.full((len(signal), 4), -1), signal.lengths >= span
+    # Most long rows have all their anchors near their ends, and need not be read any further.
+    for rows in in_pieces(np.flatnonzero(signal.lengths > 2 * _END), 2 * _END):
+        firsts, left_out = signal.starts[rows, None], signal.lengths[rows, None] - 2 * _END
+        ends = np.concatenate([firsts + np.arange(_END), firsts + left_out + np.arange(_END, 2 * _END)], axis=1)
+        found, varies = _anchor_starts(encode(signal.samples[ends, 0]), run)
+        in_start, in_end = (found[:, :2] >= 0) & (found[:, :2] + span <= _END), found[:, 2:] >= _END
+        is_open[rows] = ~(varies & in_start.all(axis=1) & in_end.all(axis=1))
+        starts[rows] = found + left_out * [0, 0, 1, 1]
+    rows = np.flatnonzero(is_open)
+    for places, block in signal.blocks(rows):
+        starts[rows[places]] = _anchor_starts(encode(block[:, :, 0]), run)[0]
+    return np.unique((signal.starts[:, None] + starts)[starts >= 0])
+
+
+def _runs_like_anchors(
+    samples: Floats, anchors: Indices, encode: Encoder, run: int, span: int
+) -> Iterator[tuple[Indices, Hashes]]:
+    """Yield the starts and hashes of all runs that have an anchor's codes, and of a few others, a piece at a time.
+
+    Cut into blocks of half a run, the codes have a whole block within every run. So only blocks are looked up at first.
+    """
+    half, shift = run // 2, np.uint64(64 - _FILTER_BITS)
+    is_wanted = np.zeros(2**_FILTER_BITS, bool)
+    offsets_wanted = np.zeros(2**_FILTER_BITS, np.uint8)  # a bit for each place that the block has in some anchor
+    for piece in in_pieces(anchors, span):
+        codes = encode(samples[piece[:, None] + np.arange(span)])
+        is_wanted[_run_hashes(codes) >> shift] = True
+        for offset in range(half):
+            offsets_wanted[_run_hashes(codes[:, offset : offset + half]) >> shift] |= 1 << offset
+    for first in range(0, len(samples) - span + 1, _SAMPLES_AT_ONCE):
+        codes = encode(samples[first : first + _SAMPLES_AT_ONCE + span - 1])
+        bits = offsets_wanted[_run_hashes(codes[: len(codes) // half * half].reshape(-1, half)) >> shift]
+        blocks = np.flatnonzero(bits)
+        hits, offsets = np.divmod(np.flatnonzero(np.unpackbits(bits[blocks], bitorder="little")), 8)
+        starts = blocks[hits] * half - offsets
+        starts = starts[(starts >= 0) & (starts + run <= len(codes))]
+        hashes = _run_hashes(np.lib.stride_tricks.sliding_window_view(codes, run)[starts])
+        is_kept = is_wanted[hashes >> shift]
+        yield first + starts[is_kept], hashes[is_kept]
+
+
+def _candidate_links(signal: Signals, encode: Encoder, run: int) -> Indices:
     """Return pairs of rows with an anchor in common, each with how much later the second would start."""
-    pieces = in_pieces(np.arange(len(signal)), signal.shape[1])
-    is_wanted, shift = np.zeros(2**_FILTER_BITS, bool), np.uint64(64 - _FILTER_BITS)
-    is_anchor = np.zeros(signal.shape, bool)
-    for piece in pieces:
-        codes = encode(signal[piece])
-        for rows, starts in _anchors(codes, run):
-            runs = codes[rows[:, None], starts[:, None] + np.arange(run)]
-            is_wanted[_run_hashes(runs, run) >> shift] = True
-            is_anchor[piece[rows], starts] = True
+    span = 2 * run - len(encode(np.zeros(run, np.float32)))
+    anchors = _anchors(signal, encode, run, span)
+    if not len(anchors):
+        return np.empty((0, 3), np.int64)
     # With a stride of 1 every run is found, so each is kept small: a key is a hash with the start in its last bits.
-    start_bits, matches = np.uint64(2 ** signal.shape[1].bit_length() - 1), []
-    for piece in pieces:
-        hashes = _run_hashes(encode(signal[piece]), run)
-        rows, starts = np.nonzero(is_wanted[hashes >> shift])
-        keys = hashes[rows, starts] & ~start_bits | starts.astype(np.uint64)
-        matches.append((keys, piece[rows].astype(np.int32), is_anchor[piece[rows], starts]))
+    start_bits, matches = np.uint64(2 ** signal.longest.bit_length() - 1), []
+    for positions, hashes in _runs_like_anchors(signal.samples[:, 0], anchors, encode, run, span):
+        rows = signal.starts.searchsorted(positions, "right") - 1
+        starts = positions - signal.starts[rows]
+        keys = hashes & ~start_bits | starts.astype(np.uint64)
+        anchored = anchors.take(anchors.searchsorted(positions), mode="clip") == positions
+        in_row = starts + span <= signal.lengths[rows]
+        matches.append((keys[in_row], rows[in_row].astype(np.int32), anchored[in_row]))
     keys, rows, anchored = map(np.concatenate, zip(*matches, strict=True))
     del matches
     # In this order an anchor stands between the two rows that start nearest to its own, which is enough for a chain.
@@ -119,22 +169,30 @@ def _candidate_links(signal: Floats, encode: Encoder, run: int) -> Indices:
     return np.asarray(links[is_same_run & (rows[earlier] != rows[later])])
 
 
-def _verify_links(signal: Floats, links: Indices, chance: float) -> Mask:
-    """Return which links hold: where the rows would overlap, most of their steps agree, and more than by chance."""
-    positions = np.arange(signal.shape[1] - 1)
-    earlier, later = (np.diff(signal[rows].astype(np.float64)) for rows in links[:, :2].T)
-    shifted = positions + links[:, 2:]
-    shared = (shifted < _true_steps(earlier)) & (positions < _true_steps(later))
-    is_formula = _follows_a_recurrence(later)
-    earlier, later = np.take_along_axis(earlier, np.minimum(shifted, positions[-1]), axis=1) * shared, later * shared
+def _verify_links(signal: Signals, links: Indices, chance: float) -> Mask:
+    """Return which links hold, comparing each later row with the stretch of the earlier one that it would cover."""
+    earlier_rows, true_steps = np.unique(links[:, 0]), np.zeros(len(signal), np.int64)
+    for places, block in signal.blocks(earlier_rows):
+        true_steps[earlier_rows[places]] = _true_steps(np.diff(block[:, :, 0].astype(np.float64)))
+    holds = np.zeros(len(links), bool)
+    for places, block in signal.blocks(links[:, 1]):
+        rows, shifts, positions = links[places, :1], links[places, 2:], np.arange(block.shape[1])
+        covered = signal.starts[rows] + np.minimum(shifts + positions, signal.lengths[rows] - 1)
+        earlier, later = (np.diff(x[:, :, 0].astype(np.float64)) for x in (signal.samples[covered], block))
+        shared = positions[:-1] < np.minimum(true_steps[rows] - shifts, _true_steps(later)[:, None])
+        holds[places] = _agree(earlier * shared, later * shared, chance, len(signal)) & ~_follows_a_recurrence(later)
+    return holds
+
+
+def _agree(earlier: NDArray[np.float64], later: NDArray[np.float64], chance: float, count: int) -> Mask:
+    """Return for which pairs most of the steps agree, and more than by chance among `count` rows."""
     moves, both_move = (earlier != 0) | (later != 0), (earlier != 0) & (later != 0)
     gain = _medians(later / np.where(both_move, earlier, 1), both_move)
     is_close = np.abs(later - gain * earlier) <= _TOLERANCE * _medians(np.abs(later), both_move)
     agreeing, total = (both_move & is_close).sum(axis=1), moves.sum(axis=1)
     # One agreement comes free with the gain.
-    by_chance = bdtrc(np.maximum(agreeing - 2, 0), np.maximum(total - 1, 1), chance) * len(signal) ** 2
-    is_sure = (agreeing > 1) & (agreeing >= _MIN_AGREEING_SHARE * total) & (by_chance <= _MAX_CHANCE_LINKS)
-    return np.asarray(is_sure & ~is_formula)
+    by_chance = bdtrc(np.maximum(agreeing - 2, 0), np.maximum(total - 1, 1), chance) * count**2
+    return np.asarray((agreeing > 1) & (agreeing >= _MIN_AGREEING_SHARE * total) & (by_chance <= _MAX_CHANCE_LINKS))
 
 
 def _medians(values: NDArray[np.float64], counted: Mask) -> NDArray[np.float64]:
@@ -146,7 +204,7 @@ def _medians(values: NDArray[np.float64], counted: Mask) -> NDArray[np.float64]:
 def _true_steps(steps: NDArray[np.float64]) -> Indices:
     """Count each row's steps before its padding, which is flat but for the step down to it."""
     flat = (steps[:, ::-1] != 0).argmax(axis=1)
-    return np.asarray(steps.shape[1] - np.where(flat > 0, flat + 1, 0))[:, None]
+    return np.asarray(steps.shape[1] - np.where(flat > 0, flat + 1, 0))
 
 
 def _follows_a_recurrence(steps: NDArray[np.float64]) -> Mask:

@@ -23,7 +23,7 @@ def test_true_lengths_follow_their_rows():
     x[3, 20:], x[5, 45:, 1], x[7, 10] = np.nan, np.nan, np.nan
     dataset = make_dataset("padded", x, Y)
     assert dataset.shortest == 20
-    assert dataset.inputs.take(np.array([7, 5, 3])).lengths.tolist() == [50, 45, 20]
+    assert dataset.inputs.take(np.array([7, 5, 3])).lengths.tolist() == [50, 50, 20]
     assert make_dataset("whole", X, Y).shortest is None
 
 
@@ -58,7 +58,7 @@ def test_a_disk_that_takes_no_more_is_named_with_the_size_needed(tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert caught.value.errno == errno.EFBIG
-    assert inputs.signals is X
+    assert np.shares_memory(inputs.samples, X)
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from nas1d.bench.data.arrays import Floats
 from nas1d.bench.data.dataset import PARTS, part_named
-from nas1d.bench.data.labels.targets import FEW_LABELS, label_merges
+from nas1d.bench.data.labels.targets import FEW_LABELS, MULTILABEL, label_merges
 from nas1d.bench.data.readers import names
 from nas1d.bench.data.readers.lists import stack_lists
 from nas1d.bench.data.readers.tabular.channels import numbered_channels, odd_edges
@@ -15,6 +14,7 @@ from nas1d.bench.data.readers.tabular.long_tables import HOW_TO_WIDEN, refuse_lo
 from nas1d.bench.data.readers.tabular.sheet import Header, Sheet
 from nas1d.bench.data.readers.tabular.table_rate import rate_columns, table_rate
 from nas1d.bench.data.reading import RawRows, ReadOptions, rows_where
+from nas1d.bench.data.signals import Signals
 from nas1d.strategies.core.errors import InputError
 
 Channels = dict[str, list[int]]  # the columns of each channel, in the order of time
@@ -54,7 +54,7 @@ def sheet_rows(sheet: Sheet, reading: ReadOptions) -> RawRows:
             f"column {header.title(label)} cannot be both the label and the subject; give another --label or --group"
         )
     x = _signals(sheet, channels)
-    y = sheet.labels(label)
+    y = sheet.labels(label, are_lists=reading.task == MULTILABEL)
     roles = {"Label": label, "subject": group, "record": record, "split": split}
     notes = _column_notes(header, roles, used=used.union([label], *channels.values()))
     if y.dtype.kind == "U" or len(np.unique(y)) <= FEW_LABELS:
@@ -228,15 +228,15 @@ def _by_values(
     return label, {"": samples}
 
 
-def _signals(sheet: Sheet, channels: Channels) -> Floats:
-    """Return the samples in the channels' columns as one array."""
+def _signals(sheet: Sheet, channels: Channels) -> Signals:
+    """Return the samples in the channels' columns."""
     firsts = [run[0] for run in channels.values()]
     if not sheet.is_list(firsts[0]):
         if max(map(len, channels.values())) == 1:
             title = sheet.header.title(firsts[0])
             raise InputError(f"only column {title} holds samples, so it has a row for each sample; {HOW_TO_WIDEN}")
         arrays = [sheet.samples(run) for run in channels.values()]
-        return arrays[0] if len(arrays) == 1 else np.stack(arrays, axis=-1)
+        return Signals.of(arrays[0] if len(arrays) == 1 else np.stack(arrays, axis=-1))
     try:
         lists = [sheet.frame[str(column)].cast(pl.List(pl.Float32)) for column in firsts]
     except pl.exceptions.PolarsError as error:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from nas1d.bench.data.arrays import Floats, Indices, Texts
 from nas1d.bench.data.labels.coded_values import OVER_89, may_be_codes
-from nas1d.bench.data.labels.diagnosis_codes import listing_cell, pairs_codes
+from nas1d.bench.data.labels.diagnosis_codes import is_plain_list, listing_cell, pairs_codes
 from nas1d.bench.data.labels.targets import FEW_LABELS, one_spelling
 from nas1d.bench.data.readers.names import (
     ERROR_CELLS,
@@ -156,26 +156,33 @@ class Sheet:
             raise self.cell_error(failed.argmax(), column, _failed_formula(str(cells[failed.argmax()])))
         return cells
 
-    def keys(self, column: int, role: str) -> Texts:
+    def keys(self, column: int, role: str, may_be_empty: bool = False) -> Texts:
         """Return a column's texts, none of which may be missing. `role`, such as "subject", is for messages."""
         cells = self.valid_texts(column)
         rounded = pl.Series(cells).str.contains(_ROUNDED_KEY).to_numpy()
         if role != "label" and rounded.any():
             problem = f"a spreadsheet has rounded this {role}'s key to {cells[rounded.argmax()]}; save the keys as text"
             raise self.cell_error(rounded.argmax(), column, problem)
-        missing = np.isin(np.strings.lower(cells), MISSING_KEY)
+        missing = np.isin(np.strings.lower(cells), MISSING_KEY) & ~((cells == "") & may_be_empty)
         if missing.any():
             raise self.cell_error(missing.argmax(), column, f"the {role} is missing; fill it in or delete the row")
         return cells
 
-    def labels(self, column: int) -> NDArray[Any]:
-        """Return a column's labels, as numbers if all of them are numbers."""
+    def labels(self, column: int, are_lists: bool = False) -> NDArray[Any]:
+        """Return a column's labels, as numbers if all of them are numbers. Among lists, an empty cell is no label."""
+        if are_lists or ("" in (texts := self.texts(column)) and self._lists_labels(texts)):
+            return self.keys(column, "label", may_be_empty=True)
         cells = self.keys(column, "label")
         labels, stray = typed_labels(cells.tolist(), self.decimal_comma and not pairs_codes(cells.tolist()))
         if stray is not None:
             problem = f"the label {str(cells[stray])!r} is not a finite number, as the others are; correct it"
             raise self.cell_error(stray, column, problem)
         return labels
+
+    def _lists_labels(self, texts: list[str]) -> bool:
+        cells = list(set(texts) - {""})
+        labels, _ = typed_labels(cells, self.decimal_comma and not pairs_codes(cells))
+        return labels.dtype.kind == "U" and is_plain_list(cells)
 
     def numbers(self, column: int) -> NDArray[np.float64] | None:
         """Return a column's numbers with NaN for other cells, or None if the column is mostly text."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from nas1d.bench.data.arrays import Floats
 from nas1d.bench.data.readers.names import is_named
 from nas1d.bench.data.readers.rates import (
     RATE_NAME,
@@ -13,6 +12,7 @@ from nas1d.bench.data.readers.rates import (
     rate_of_values,
 )
 from nas1d.bench.data.readers.tabular.sheet import Sheet
+from nas1d.bench.data.signals import Signals
 
 
 def rate_columns(sheet: Sheet, label: int | None) -> dict[int, float]:
@@ -28,7 +28,7 @@ def rate_columns(sheet: Sheet, label: int | None) -> dict[int, float]:
 
 
 def table_rate(
-    sheet: Sheet, stated: Mapping[int, float], channels: Mapping[str, Sequence[int]], x: Floats
+    sheet: Sheet, stated: Mapping[int, float], channels: Mapping[str, Sequence[int]], x: Signals
 ) -> float | None:
     """Return the rate in a column of rates, a channel of times, the samples' names or a title, in that order."""
     if stated:
@@ -36,7 +36,7 @@ def table_rate(
     times = [(index, name) for index, name in enumerate(channels) if is_named(name, TIME_NAME)]
     if times and len(channels) > 1:
         index, name = times[0]
-        if rate := rate_of_time_rows(name, x[:, :, index]):
+        if rate := rate_of_time_rows(name, [x.row(row)[:, index] for row in range(len(x))]):
             return rate
     first_channel = next(iter(channels.values()))
     return rate_of_names([sheet.header.name(column) for column in first_channel]) or rate_of_titles(sheet.titles)
