@@ -49,8 +49,3 @@ def thread_pool() -> Iterator[ThreadPoolExecutor]:
         yield threads
     finally:
         threads.shutdown(cancel_futures=True)
-
-
-def in_batches(function: Callable[[Floats], Any], x: Floats, rows: Indices, size: int) -> Floats:
-    """Apply a function to these rows, `size` at a time, and join the results."""
-    return np.concatenate([np.asarray(function(x[rows[start : start + size]])) for start in range(0, len(rows), size)])

@@ -1,6 +1,7 @@
 """Holds rows of any lengths end to end, so that memory follows the samples that exist."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, cast
 
@@ -175,6 +176,9 @@ class Signals:
 
 
 def _as_floats(x: NDArray[Any]) -> Floats:
+    if x.dtype.hasobject:  # as pandas often holds numbers, with None for a gap
+        with suppress(TypeError, ValueError):
+            x = x.astype(np.float64)
     if x.dtype.kind not in "biuf":
         raise InputError(f"x must hold real numbers, not {x.dtype}")
     # A value that overflows is refused later, as an infinite one.
