@@ -60,7 +60,7 @@ def chosen_leads(record: Record, config: PreprocessingConfig) -> list[Lead]:
             raise DroppedError(f"no lead {name}")
         if not lead.unit or lead.unit != unit:
             raise DroppedError(f"lead {name} is not in {unit or 'a physical unit'}")
-        leads.append(replace(lead, name=name))
+        leads.append(lead.named(name))
     return leads
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ _MILLIVOLTS_IN = {
 }
 # Einthoven's and Goldberger's equations, as the weights of leads I and II.
 _LIMB_WEIGHTS = {"iii": (-1, 1), "avr": (-0.5, -0.5), "avl": (1, -0.5), "avf": (-0.5, 1)}
+_CACHED_NAMES = 1024  # every record repeats the same few names and units
 
 
 @dataclass(frozen=True)
@@ -37,22 +39,29 @@ class Lead:
     resumptions: tuple[tuple[int, float], ...] = ()
     sources: tuple["Lead", ...] = ()  # the leads that it was computed from
 
+    def named(self, name: str) -> "Lead":
+        """Return the lead under this name."""
+        return self if name == self.name else replace(self, name=name)
+
     def part(self, first: int, end: int) -> "Lead":
         """Return the samples from `first` to `end`, which have no pause between them."""
         sources = tuple(source.part(first, end) for source in self.sources)
         return replace(self, samples=self.samples[first:end], resumptions=(), sources=sources)
 
 
+@lru_cache(_CACHED_NAMES)
 def lead_key(name: str) -> str:
     """Return the name that leads are compared by: Lead I, ECG I and MDC_ECG_LEAD_I are all I."""
     return re.sub(r"^(mdc)?(e[ck]g)?(lead)?", "", bare(name)) or bare(name)
 
 
+@lru_cache(_CACHED_NAMES)
 def is_ecg(name: str) -> bool:
     """Return whether a channel's name says that it is an ECG lead."""
     return re.search(r"e[ck]g|^lead|^(ml)?i{1,3}$|^av[rlf]$|^(v|mcl)\d?r?$", bare(name)) is not None
 
 
+@lru_cache(_CACHED_NAMES)
 def _millivolts_in(unit: str) -> float | None:
     """Return how many millivolts the unit is, or None if it is no voltage."""
     spelled = unit.strip().casefold()
@@ -82,7 +91,7 @@ def by_key(leads: list[Lead]) -> dict[str, Lead]:
         key = lead_key(lead.name)
         # Holter files often give every channel the same name.
         name = f"{lead.name} {len(named) + 1}".strip() if key in named or not key else lead.name
-        named[lead_key(name)] = replace(lead, name=name)
+        named[lead_key(name)] = lead.named(name)
     return named
 
 

@@ -28,7 +28,7 @@ def header_lines(path: Path) -> tuple[list[str], list[str]]:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError:
         text = content.decode("latin-1")  # as the wfdb library does
-    lines = [line.lstrip() for line in re.split(r"\r\n?|\n", text) if line.strip()]
+    lines = [line.lstrip() for line in text.replace("\r", "\n").split("\n") if line.strip()]
     description = [line.rstrip() for line in lines if not line.startswith("#")]
     comments = [line[1:] for line in lines if line.startswith("#")]
     return description, comments
@@ -53,8 +53,8 @@ def parts_of(header: Path) -> list[Path]:
     except (OSError, ValueError):
         return []  # reading the record will say what is wrong
     suffix = header.suffix if lines and segment_count(lines) else ""
-    parts = [header.parent / (file_name(line) + suffix) for line in lines[1:]]
-    return [part for part in parts if part != header]
+    names = {file_name(word) + suffix for word in {line.split(maxsplit=1)[0] for line in lines[1:]}}
+    return [header.parent / name for name in sorted(names - {header.name})]
 
 
 def comment_fields(comments: Iterable[str]) -> dict[str, str]:

@@ -5,24 +5,30 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import wfdb
+from numpy.typing import NDArray
 
-from nas1d.bench.data.arrays import MAX_VALUES, Floats
+from nas1d.bench.data.arrays import MAX_VALUES, Floats, Mask
 from nas1d.bench.data.ecg.formats.wfdb_headers import comment_fields, file_name, header_lines, segment_count
+from nas1d.bench.data.ecg.formats.wfdb_plain import PlainHeader, Signal, plain_header
 from nas1d.bench.data.ecg.leads import Lead, by_key, scaled_lead
 
 _DEFAULT_GAIN = 200.0  # the format's, where a header gives none
 _NO_FILE = "~"  # a gap between segments, or a signal that is not stored
 _MATLAB_5_HEADER_BYTES = 128
+_MISSING_COUNT = -(2**15)  # in format 16
 
 
 def read_wfdb(path: Path) -> tuple[list[Lead], dict[str, Any]]:
     """Return a record's leads, and its fields by name."""
     lines, comments = header_lines(path)
+    if (plain := plain_header(lines)) and (leads := _read_plain(path.parent, plain)):
+        return leads, _fields(plain.date, comments, {})
     with _standard_copy(path, lines) as copy:
         header = wfdb.read_header(copy)
         comments = comments or list(header.comments)  # a JSON header holds its own
@@ -30,7 +36,42 @@ def read_wfdb(path: Path) -> tuple[list[Lead], dict[str, Any]]:
             leads, fields = _joined_segments(path, header)
         else:
             leads, fields = _read_signals(copy, header), {}
-    return leads, {"date": header.base_date, "report": " ".join(comments)} | fields | comment_fields(comments)
+    return leads, _fields(header.base_date, comments, fields)
+
+
+def _fields(day: date | None, comments: list[str], of_segments: dict[str, str]) -> dict[str, Any]:
+    return {"date": day, "report": " ".join(comments)} | of_segments | comment_fields(comments)
+
+
+def _read_plain(folder: Path, header: PlainHeader) -> list[Lead]:
+    """Return the leads of a plain record, or none if its file is not as described. The library then says why."""
+    values = header.frames * len(header.signals)
+    _check_size(values)
+    try:
+        with (folder / header.file).open("rb") as file:
+            _refuse_later_matlab(file, header.byte_offset)
+            file.seek(header.byte_offset)
+            content = file.read(2 * values)
+    except OSError:
+        return []
+    if len(content) < 2 * values:
+        return []
+    counts = np.frombuffer(content, "<i2").reshape(header.frames, -1).T.copy()
+    stored = zip(header.signals, counts, counts == _MISSING_COUNT, strict=True)
+    return [_physical_lead(number, *signal) for number, signal in enumerate(stored, 1)]
+
+
+def _physical_lead(number: int, signal: Signal, counts: NDArray[np.integer], missing: Mask) -> Lead:
+    """Return a signal's stored counts as a lead, and verify its checksum."""
+    # Writers that compute no checksum give 0, and some keep only 15 of its bits.
+    if signal.checksum and (int(counts.sum(dtype=np.int64)) - signal.checksum) % 2**15:
+        raise ValueError(
+            f"signal {signal.name or number} fails its checksum, so its file is damaged or is not the one "
+            "that the header describes; copy it again or, if it was changed on purpose, set the checksums to 0"
+        )
+    samples = (counts.astype(np.float64) - signal.baseline) / (signal.gain or _DEFAULT_GAIN)
+    samples[missing] = np.nan
+    return scaled_lead(signal.name, samples.astype(np.float32), rate=signal.rate, unit=signal.unit)
 
 
 @contextmanager
@@ -88,18 +129,16 @@ def _read_signals(path: Path, header: Any) -> list[Lead]:
     _check_signal_files(path.parent, header)
     stored = wfdb.read_record(path, layout="expanded", kind="digital", resolution=32).signals.values
     leads: list[Lead] = []
-    for signal, counts in zip(header.signals, stored, strict=True):
-        # Writers that compute no checksum give 0, and some keep only 15 of its bits.
-        checked = signal.checksum and header.n_frames and not signal.skew
-        if checked and (int(counts.data.sum(dtype=np.int64)) - signal.checksum) % 2**15:
-            raise ValueError(
-                f"signal {signal.name or len(leads) + 1} fails its checksum, so its file is damaged or is not the one "
-                "that the header describes; copy it again or, if it was changed on purpose, set the checksums to 0"
-            )
-        samples = (counts.data.astype(np.float64) - signal.baseline) / (signal.adc_gain or _DEFAULT_GAIN)
-        samples[np.ma.getmaskarray(counts)] = np.nan
-        rate = header.fs * (signal.samples_per_frame or 1)
-        leads.append(scaled_lead(signal.name or "", samples.astype(np.float32), rate=rate, unit=signal.units or ""))
+    for number, (described, counts) in enumerate(zip(header.signals, stored, strict=True), 1):
+        signal = Signal(
+            name=described.name or "",
+            rate=header.fs * (described.samples_per_frame or 1),
+            gain=described.adc_gain,
+            baseline=described.baseline,
+            unit=described.units or "",
+            checksum=described.checksum if header.n_frames and not described.skew else 0,
+        )
+        leads.append(_physical_lead(number, signal, counts.data, missing=np.ma.getmaskarray(counts)))
     return leads
 
 
@@ -111,11 +150,15 @@ def _check_signal_files(folder: Path, header: Any) -> None:
     _check_size((header.n_frames or 0) * frame or sum((folder / name).stat().st_size for name in files))
     for name, signal in files.items():
         with (folder / name).open("rb") as file:
-            if file.read(6) == b"MATLAB" and (signal.byte_offset or 0) < _MATLAB_5_HEADER_BYTES:
-                raise ValueError(
-                    "its signal file was saved in a later MATLAB format than its header describes; "
-                    "use the original file, or save it in format 4"
-                )
+            _refuse_later_matlab(file, signal.byte_offset or 0)
+
+
+def _refuse_later_matlab(file: IO[bytes], byte_offset: int) -> None:
+    if file.read(6) == b"MATLAB" and byte_offset < _MATLAB_5_HEADER_BYTES:
+        raise ValueError(
+            "its signal file was saved in a later MATLAB format than its header describes; "
+            "use the original file, or save it in format 4"
+        )
 
 
 def _check_size(values: float) -> None:
