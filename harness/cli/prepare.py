@@ -16,13 +16,15 @@ def add_parser(subparsers: arguments.Subparsers) -> None:
     description = "Turn raw ECG records into rows: beats, windows or whole records."
     parser = arguments.add_command(subparsers, "prepare", execute, description)
     parser.add_argument(
-        "source", metavar="SOURCE", help="a folder of records, one record, mitbih, ptbxl-bmi or ucr:NAME"
+        "source",
+        metavar="SOURCE",
+        help="a folder of records, one record, ptbxl:TASK, cinc2017, mitbih, ptbxl-bmi or ucr:NAME",
     )
     parser.add_argument("--out", type=parsers.path, required=True, metavar="FILE.npz", help="the file to write")
     arguments.add_local_copy_flag(parser)
     _add_preprocessing_flags(parser)
     add_selection_flags(parser)
-    arguments.add_setting_flags(parser, ["test_where"])
+    arguments.add_setting_flags(parser, ["task", "test_where"])
 
 
 def _add_preprocessing_flags(parser: argparse.ArgumentParser) -> None:
@@ -65,7 +67,9 @@ def execute(parsed: argparse.Namespace) -> int:
     names = {field.name for field in fields(PreprocessingConfig)}
     changes = {name: value for name, value in vars(parsed).items() if name in names and value is not None}
     selection = record_selection(parsed, settings)
-    reading = ReadOptions(ignore=settings.ignore, sheet=settings.sheet, local_copy=parsed.local_copy)
+    reading = ReadOptions(
+        task=settings.task, ignore=settings.ignore, sheet=settings.sheet, local_copy=parsed.local_copy
+    )
     text = prepare_records(
         source=parsed.source,
         out=parsed.out,

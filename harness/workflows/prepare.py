@@ -43,6 +43,8 @@ def prepare_records(
     is_name = source in RECORD_SETS or source.lower().startswith(ARCHIVE_PREFIX)
     if is_name and (table or record):
         raise InputError(f"{source} has its own labels; for a folder of that name, write ./{source}")
+    if is_name and reading.task:
+        raise InputError(f"{source} has its own task; leave --task out")
     if not is_name and reading.local_copy:
         raise InputError("--from goes with the name of a public data set; give a folder of records as SOURCE")
     if source.lower().startswith(ARCHIVE_PREFIX):
@@ -50,12 +52,14 @@ def prepare_records(
             raise InputError(f"{source} is rows already, and takes only --from and --out")
         return _save_archive(source, out, reading)
     recipe = replace(record_set(source).RECIPE if is_name else PreprocessingConfig(), **changes)
+    if "leads" in changes:
+        recipe = replace(recipe, units=())  # they are those of a named set's own leads
     if recipe.annotator and not recipe.beats:
         raise InputError(f"{source}'s labels belong to its beats; for whole records, prepare its folder with --labels")
     if (recipe.window and recipe.beats) or (not recipe.beats and changes.keys() & {"before", "after"}):
         raise InputError("--before and --after go with --beats, and --window goes with --no-beats")
     if is_name:
-        cohort = record_set(source).cohort(reading.local_copy, selection)
+        cohort = record_set(source).cohort(source, reading.local_copy, selection, recipe)
     elif not path.exists():
         raise InputError(f"{source}: no such folder, and not one of {', '.join(RECORD_SETS)}, {ARCHIVE_PREFIX}NAME")
     else:
@@ -71,6 +75,7 @@ def folder_cohort(
     path: Path, selection: RecordSelection, reading: ReadOptions, table: Path | None, record: str | None
 ) -> Cohort:
     """Return a folder's records, joined with a table of labels if there is one."""
+    selection = replace(selection, task=reading.task)
     if table:
         return join_table(find_entries(path), selection, table, record, reading.sheet, reading.ignore)
     if record:

@@ -17,7 +17,8 @@ _MAX_DETAILS = 10
 def describe_prepared(prepared: PreparedCohort, out: Path, listing: Path) -> str:
     """Return an account of the rows saved in `out`. `listing` is the file that lists what was dropped."""
     arrays, config = prepared.arrays, prepared.recipe
-    rows, length, _ = arrays["x"].shape
+    rows, lengths = len(arrays["records"]), np.asarray(arrays.get("lengths", arrays["x"].shape[1]))
+    length = f"{lengths.min():,} to {lengths.max():,}" if "lengths" in arrays else f"{lengths.item():,}"
     records, subjects = (len(np.unique(arrays[keys])) for keys in ("records", "groups"))
     band = f"{config.band[0]:g}-{config.band[1]:g} Hz" if config.band else "unfiltered"
     lines = list(prepared.notes)
@@ -26,12 +27,16 @@ def describe_prepared(prepared: PreparedCohort, out: Path, listing: Path) -> str
     else:
         lines.append("Nothing was dropped.")
     lines.append(
-        f"Saved {counted(rows, 'beat' if config.beats else 'row')} of {length:,} samples in {out}: "
+        f"Saved {counted(rows, 'beat' if config.beats else 'row')} of {length} samples in {out}: "
         f"{listed(config.leads, 12)} at {config.rate:g} Hz, {band}; "
         f"{counted(records, 'record')} of {counted(subjects, 'subject')}."
     )
     if "y" not in arrays:
         return "\n".join([*lines, "It has no labels. To train on it, give --label or --bmi, or a --labels table."])
+    if "classes" in arrays:
+        counts = arrays["y"].sum(axis=0, dtype=np.int64)
+        tally = [f"{arrays['classes'][column]} ({counts[column]:,})" for column in np.argsort(-counts, kind="stable")]
+        return "\n".join([*lines, f"Labels, of which a row may have several: {listed(tally, _MAX_CLASSES)}."])
     labels, counts = np.unique(arrays["y"], return_counts=True)
     shown = (f"{label:.15g}" if isinstance(label, float) else label for label in labels.tolist())
     tally = [f"{label} ({count:,})" for label, count in zip(shown, counts, strict=True)]

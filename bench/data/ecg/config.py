@@ -96,6 +96,8 @@ class RecordSelection:
     positive: tuple[str, ...] = ()  # codes that make a label positive
     by: tuple[str, ...] = ()  # columns to keep, for scores by subgroup
     raw_labels: bool = False  # the labels stay as they are, to be mapped to a model's classes later
+    task: str | None = None  # by default the labels decide it
+    as_published: bool = False  # no record is dropped for its signal, for its measures or as a duplicate
 
     @property
     def columns(self) -> list[str]:
@@ -103,11 +105,6 @@ class RecordSelection:
         conditions = [*self.keep, *self.exclude, self.test_where]
         tested = [condition.column for condition in conditions if condition]
         return [name for name in (self.label, self.group, self.split, *self.by, *tested) if name]
-
-    @property
-    def labels_are_classes(self) -> bool:
-        """Return whether the labels are trained on as they are, so that none may be a list of codes."""
-        return not self.positive and not self.raw_labels
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from scipy import signal
 from nas1d.bench.data.arrays import MAX_VALUES, Floats, Indices, Mask, Texts
 from nas1d.bench.data.ecg.config import PreprocessingConfig
 from nas1d.bench.data.ecg.detectors.peaks import MIN_RATE, find_peaks
-from nas1d.bench.data.ecg.detectors.quality import HUM, bad_samples
+from nas1d.bench.data.ecg.detectors.quality import HUM, MISSING, bad_samples_by_lead
 from nas1d.bench.data.ecg.formats.records import Record
 from nas1d.bench.data.ecg.leads import Lead, find_lead, lead_key
 from nas1d.bench.data.gaps import fill_gaps
@@ -64,7 +64,9 @@ def chosen_leads(record: Record, config: PreprocessingConfig) -> list[Lead]:
     return leads
 
 
-def cut_record(leads: list[Lead], config: PreprocessingConfig, beats: Indices | None = None) -> RecordRows:
+def cut_record(
+    leads: list[Lead], config: PreprocessingConfig, beats: Indices | None = None, judge_quality: bool = True
+) -> RecordRows:
     """Return the leads resampled, filtered and cut into beats, windows or one whole row.
 
     `beats` are annotated R-peaks, as samples of the first lead. Without them, R-peaks are detected.
@@ -74,20 +76,20 @@ def cut_record(leads: list[Lead], config: PreprocessingConfig, beats: Indices | 
     length = min(round(len(lead.samples) * config.rate / lead.rate) for lead in leads)
     _check_size(length * len(leads))
     row_length = config.row_length or length
+    if config.padded_from and length < config.padded_from:
+        raise DroppedError(f"shorter than the {config.padded_from / config.rate:g} s that the model needs")
     if config.padded_from and length < row_length:
-        if length < config.padded_from:
-            raise DroppedError(f"shorter than the {config.padded_from / config.rate:g} s that the model needs")
         whole_record = cut_record(leads, replace(config, window=None, padded_from=None))
         return replace(whole_record, x=np.pad(whole_record.x, ((0, 0), (0, row_length - length), (0, 0)), mode="edge"))
     if length < max(2, row_length):
         raise DroppedError("shorter than a row")
-    bad_by_lead = list(map(bad_samples, leads))
+    bad_by_lead = bad_samples_by_lead(leads) if judge_quality else [{} for _ in leads]
     for lead, masks in zip(leads, bad_by_lead, strict=True):
         for fault, mask in masks.items():
             # Hum is still a signal, so the record stays if the config lets every sample be bad.
             if mask.all() and (fault != HUM or config.most_bad < 1):
                 raise DroppedError(fault, lead=lead.name)
-    filled = [_without_gaps(lead.samples) for lead in leads]
+    filled = [_without_gaps(lead) for lead in leads]
     if config.beats:
         peaks = _detect_beats(filled[0], leads[0].rate) if beats is None else beats
         starts = np.rint((peaks / leads[0].rate - config.before) * config.rate).astype(np.int64)
@@ -103,7 +105,12 @@ def cut_record(leads: list[Lead], config: PreprocessingConfig, beats: Indices | 
     x = np.empty((len(starts), row_length, len(leads)), np.float32)
     for channel, (lead, samples) in enumerate(zip(leads, filled, strict=True)):
         filtered = _filtered(_resampled(samples, lead.rate, config.rate), config)
-        x[:, :, channel] = np.lib.stride_tricks.sliding_window_view(filtered, row_length)[starts]
+        if row_length == length:
+            x[:, :, channel] = filtered[:length]
+        else:
+            x[:, :, channel] = np.lib.stride_tricks.sliding_window_view(filtered, row_length)[starts]
+        if not bad_by_lead[channel]:
+            continue
         # The bad samples are marked at the lead's own rate.
         first = np.minimum(starts * lead.rate / config.rate, len(samples)).astype(int)
         end = np.minimum((starts + row_length) * lead.rate / config.rate, len(samples)).astype(int)
@@ -149,10 +156,12 @@ def _cut_between_pauses(leads: list[Lead], config: PreprocessingConfig) -> Recor
     )
 
 
-def _without_gaps(samples: Floats) -> Floats:
-    known = np.isfinite(samples)
+def _without_gaps(lead: Lead) -> Floats:
+    samples, known = lead.samples, np.isfinite(lead.samples)
     if known.all():
         return samples
+    if not known.any():
+        raise DroppedError(MISSING, lead=lead.name)
     filled = fill_gaps(np.where(known, samples, np.nan)[None, :, None])[0].ravel()
     return np.pad(filled, (0, len(samples) - len(filled)), mode="edge")
 

@@ -1,8 +1,7 @@
 """Finds the records in a folder, and defines the cohort that they form."""
 
 import os
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from nas1d.bench.data.ecg.formats.suffixes import DEVICE_SUFFIXES, RECORD_FORMAT
 from nas1d.bench.data.ecg.formats.wfdb_headers import parts_of
 from nas1d.bench.data.ecg.labels_table import read_labels_table
 from nas1d.bench.data.ecg.metadata import Metadata
+from nas1d.bench.data.ecg.signal_cache import SignalCache
 from nas1d.strategies.core.errors import InputError, naming
 
 
@@ -46,6 +46,8 @@ class Cohort:
     standard_split: bool = False  # the selection's test part is the data set's own
     known_overlap: tuple[str, ...] = ()  # subjects that the standard split has on both sides
     columns: tuple[str, ...] = ()  # of its table
+    label_names: frozenset[str] = frozenset()  # labels that are never split into several, as LAO/LAE might be
+    cache: SignalCache | None = None  # of the entries' whole signals
 
 
 def find_entries(source: Path) -> list[RecordEntry]:
@@ -54,17 +56,17 @@ def find_entries(source: Path) -> list[RecordEntry]:
         header = source.with_suffix(".HEA" if source.suffix.isupper() else ".hea")
         files = [header if source.suffix.lower() in SIGNAL_SUFFIXES and header.exists() else source]
     else:
-        hidden = re.compile(r"(^|/)(\.|__MACOSX/)")
-        files = sorted(path for path in source.rglob("*") if not hidden.search(path.relative_to(source).as_posix()))
+        files = list(_visible_files(source))
     paths = _record_files(files)
     if not paths:
         raise InputError(f"{source}: {why_no_records(files)}")
     # The shortest form that tells every record from every other.
-    relative = [path.relative_to(source) for path in paths] if source.is_dir() else paths
+    depth = len(source.parts) if source.is_dir() else 0
+    relative = ["/".join(path.parts[depth:]) for path in paths]
     forms = (
-        [path.stem for path in relative],
-        [str(path.with_suffix("")) for path in relative],
-        list(map(str, relative)),
+        [path.stem for path in paths],
+        [name.removesuffix(path.suffix) for name, path in zip(relative, paths, strict=True)],
+        relative,
     )
     keys = next(form for form in forms if len(set(form)) == len(paths))
     return [
@@ -73,13 +75,33 @@ def find_entries(source: Path) -> list[RecordEntry]:
     ]
 
 
+def _visible_files(folder: Path) -> Iterator[Path]:
+    """Yield the files in a folder and its subfolders, in the order of their names, without hidden ones."""
+    try:
+        with os.scandir(folder) as listing:
+            children = sorted(listing, key=lambda child: child.name)
+    except PermissionError:  # as a disk's lost+found is
+        return
+    for child in children:
+        if child.name.startswith(".") or child.name == "__MACOSX":
+            continue
+        if child.is_dir(follow_symlinks=False):
+            yield from _visible_files(folder / child.name)
+        elif not child.is_dir():
+            yield folder / child.name
+
+
 def _record_files(files: list[Path]) -> list[Path]:
     """Return a file for each record. The segments and signal files that a WFDB header names are parts of its record."""
-    readable = {path for path in files if path.suffix.lower() in RECORD_FORMATS and not path.is_dir()}
-    parts = {part for path in readable if path.suffix.lower() == ".hea" for part in parts_of(path)}
-    stems = {path.stem for path in readable}
-    unread = {path for path in files if path.suffix.lower() in DEVICE_SUFFIXES and path.stem not in stems}
-    return sorted((readable | unread) - parts) if readable else []
+    suffixes = {path: path.suffix.lower() for path in files}
+    parts = {part for path, suffix in suffixes.items() if suffix == ".hea" for part in parts_of(path)}
+    stems = {path.stem for path, suffix in suffixes.items() if suffix in RECORD_FORMATS}
+    return [
+        path
+        for path, suffix in suffixes.items()
+        if (suffix in RECORD_FORMATS or (stems and suffix in DEVICE_SUFFIXES and path.stem not in stems))
+        and path not in parts
+    ]
 
 
 def join_table(

@@ -1,10 +1,10 @@
 """Reads a labels table, and matches its rows to record files by their keys."""
 
-import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 
 from nas1d.bench.data.ecg.config import BMI, BMI_CLASS, RecordSelection
@@ -107,6 +107,8 @@ def _with_usual_columns(selection: RecordSelection, sheet: Sheet) -> RecordSelec
     split = None if selection.test_where else split_column(sheet)
     if not label:
         column = only_named(header, names.LABEL, flag="--label")
+        if column is None and header.is_made_up and len(header.columns) == 2:
+            column = next((other for other in header.columns if other not in header.named(names.RECORD)), None)
         if column is None:
             choices = names.listed(header.names or (), 30)
             raise InputError(f"name the label's column with --label, one of {choices}; or give --bmi")
@@ -123,7 +125,11 @@ class _FileIndex:
 
     def __init__(self, paths: list[Path]) -> None:
         self._paths = paths
-        self._root = Path(os.path.commonpath([path.absolute().parent for path in paths]))
+        here = Path.cwd()
+        self._folders = [(path if path.is_absolute() else here / path).parts[1:-1] for path in paths]
+        self._shared_folders = len(
+            list(takewhile(lambda level: len(set(level)) == 1, zip(*self._folders, strict=False)))
+        )
         self._by_name = defaultdict[str, list[int]](list)
         for position, path in enumerate(paths):
             self._by_name[names.loose(path.stem)].append(position)
@@ -131,18 +137,18 @@ class _FileIndex:
     def match(self, keys: list[str]) -> dict[int, list[int]]:
         """Return the rows whose keys name each file, by the file's position. A file with none is left out."""
         # Where no key's folders fit, the records' own folder was renamed, and only those inside it count.
-        return self._match(keys, Path("/")) or self._match(keys, self._root)
+        return self._match(keys, depth=0) or self._match(keys, depth=self._shared_folders)
 
-    def _match(self, keys: list[str], root: Path) -> dict[int, list[int]]:
-        """Match by the folders below `root`. A row that spells a file's name exactly wins over those that do not."""
+    def _match(self, keys: list[str], depth: int) -> dict[int, list[int]]:
+        """Match by the folders below `depth`. A row that spells a file's name exactly wins over those that do not."""
         exact, near = defaultdict[int, list[int]](list), defaultdict[int, list[int]](list)
         for row, key in enumerate(keys):
             *folders, name = re.split(r"[/\\]", key)
-            stem = Path(name).stem if Path(name).suffix.lower() in _SUFFIXES else name
+            stem = name.rpartition(".")[0] if name[1:].lower().endswith(_SUFFIXES) else name
             fits = {}
             for position in self._by_name.get(names.loose(stem), []):
-                path = self._paths[position].absolute()
-                if _folders_agree(folders, path.parent.relative_to(root).parts):
+                path = self._paths[position]
+                if _folders_agree(folders, self._folders[position][depth:]):
                     fits[position] = (path.stem == stem, path.name.casefold() == name.casefold())
             best = [position for position, fit in fits.items() if fit == max(fits.values())]
             if len(best) > 1:
@@ -157,7 +163,8 @@ class _FileIndex:
 def _folders_agree(in_key: Sequence[str], in_path: Sequence[str]) -> bool:
     """Return whether a key's folders are those of a path, compared from the innermost outwards."""
     pairs = zip(reversed(in_key), reversed(in_path), strict=False)
-    return all(names.loose(written) == names.loose(actual) for written, actual in pairs if written.strip("."))
+    differing = ((written, actual) for written, actual in pairs if written != actual and written.strip("."))
+    return all(names.loose(written) == names.loose(actual) for written, actual in differing)
 
 
 def _why_none_match(sheet: Sheet, key_column: int, index: _FileIndex, record_keys: list[str]) -> str:

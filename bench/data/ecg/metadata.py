@@ -8,6 +8,7 @@ from datetime import date, datetime
 from nas1d.bench.data.dataset import part_named
 from nas1d.bench.data.ecg.config import BMI, BMI_CLASS, RecordSelection
 from nas1d.bench.data.labels.coded_values import AGE_NAME, MAX_YEARS, OVER_89
+from nas1d.bench.data.labels.targets import MULTILABEL
 from nas1d.bench.data.readers.names import ERROR_CELLS, MISSING_KEY, bare, is_named, visible
 
 Metadata = Mapping[str, str]  # the keys are in lower case, without spaces or punctuation
@@ -43,7 +44,14 @@ class RecordProfile:
         self._metadata = {name: cell for name, cell in metadata.items() if cell.lower() not in MISSING_KEY}
         self._error_cells = {name for name, cell in metadata.items() if cell.lower() in ERROR_CELLS}
         self._selection = selection
+        self._cells = metadata
         self._impossible: list[str] = []
+        self._years: float | None = None
+        if not selection.as_published:
+            self._derive_measures()
+
+    def _derive_measures(self) -> None:
+        """Work out the age and the BMI, and note what is impossible."""
         height = self._size("height", possible=_HEIGHT_RANGE_CM)
         weight = self._size("weight", possible=_WEIGHT_RANGE_KG)
         self._years = self._age()
@@ -93,7 +101,7 @@ class RecordProfile:
     def exclusion_reason(self) -> str | None:
         """Return why the record is left out, or None if it is used."""
         selection = self._selection
-        for name in selection.columns:
+        for name in selection.columns if self._error_cells else ():
             if name not in selection.by and not self[name] and bare(name) in self._error_cells:
                 return f"a spreadsheet's error as its {name}"
         for condition in selection.keep:
@@ -104,11 +112,18 @@ class RecordProfile:
                 return f"excluded as {condition.redacted}"
         if self._impossible:
             return self._impossible[0]
-        if selection.label and not self.label:
+        if selection.label and not self.label and not self._has_empty_list:
             return self._why_unlabelled(bare(selection.label))
         if not self.subject and not selection.one_record_per_subject:
             return "no subject"
         return None
+
+    @property
+    def _has_empty_list(self) -> bool:
+        """Return whether a table says that the record has none of the labels. A benchmark leaves such records out."""
+        selection = self._selection
+        is_empty = self._cells.get(bare(selection.label or "")) == ""
+        return is_empty and selection.task == MULTILABEL and not selection.as_published
 
     @property
     def _is_child(self) -> bool:

@@ -1,10 +1,9 @@
 """Preprocesses a cohort's records, and gathers their rows and the list of what was excluded."""
 
-import hashlib
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from typing import Any
@@ -12,39 +11,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nas1d.bench.data.arrays import Floats, Texts, require_within_limit
+from nas1d.bench.data.arrays import Texts, require_within_limit
 from nas1d.bench.data.ecg.config import PreprocessingConfig, RecordSelection
-from nas1d.bench.data.ecg.cutting import DroppedError, RecordRows, chosen_leads, cut_record, valid_rows
 from nas1d.bench.data.ecg.entries import Cohort, Exclusion, RecordEntry
-from nas1d.bench.data.ecg.formats.records import UnreadableError, read_beats, read_record
 from nas1d.bench.data.ecg.metadata import RecordProfile
-from nas1d.bench.data.ecg.survey import complete_preprocessing
-from nas1d.bench.data.gaps import stack_padded
-from nas1d.bench.data.labels.diagnosis_codes import against_the_rest, codes_held, refuse_lists
+from nas1d.bench.data.ecg.prepared_records import PreparedRecord, kept_record
+from nas1d.bench.data.ecg.signal_cache import SignalCache
+from nas1d.bench.data.labels.diagnosis_codes import against_the_rest, codes_held, codes_in
+from nas1d.bench.data.labels.label_lists import lists_labels, read_multi_hot
+from nas1d.bench.data.labels.targets import MULTILABEL
 from nas1d.bench.data.progress import with_progress
 from nas1d.bench.data.readers.names import MISSING_KEY, bare, loose
 from nas1d.bench.data.readers.npz import subgroup_array
 from nas1d.bench.data.readers.tabular.sheet import typed_labels
+from nas1d.bench.data.signals import Signals
 from nas1d.strategies.core.errors import InputError, naming
 
-_HOW_TO_SHRINK = "keep fewer records or leads, lower --rate, or cut long records with --window"
+_HOW_TO_SHRINK = "keep fewer records or leads, or lower --rate"
 
-
-@dataclass
-class PreparedRecord:
-    """Holds the valid rows of one record. A record that is excluded as a whole has no rows and no labels."""
-
-    key: str
-    exclusions: list[Exclusion]
-    x: Floats = field(default_factory=lambda: np.empty((0, 0, 0), np.float32))
-    labels: list[str] = field(default_factory=list)
-    subject: str = ""
-    part: str = "train"
-    digest: bytes = b""  # of its signal, to find duplicates
-    subgroups: tuple[str, ...] = ()
-
-
-Mapper = Callable[[Callable[[RecordEntry], PreparedRecord], list[RecordEntry]], Iterable[PreparedRecord]]
+Mapper = Callable[[Callable[[RecordEntry], Any], Sequence[RecordEntry]], Iterable[Any]]
 
 
 @dataclass(frozen=True)
@@ -59,16 +44,22 @@ class PreparedCohort:
 
 def prepare(cohort: Cohort, config: PreprocessingConfig, mapper: Mapper = map) -> PreparedCohort:
     """Turn a cohort's records into rows. `mapper` works as `map` does, and may use several processes."""
-    config = complete_preprocessing(cohort, config)
-    selection = cohort.selection
-    # Labels from a table can be checked before the slow work starts.
-    if selection.labels_are_classes:
-        table_labels = _table_labels(cohort)
-        if table_labels:
-            refuse_lists(typed_labels(table_labels)[0])
-    records, record_exclusions = _prepare_records(cohort, config, mapper)
+    selection, notes = cohort.selection, list(cohort.notes)
+    if cohort.cache:
+        if not cohort.cache.is_current:
+            notes += _fill_cache(cohort.cache, config, mapper)
+        results = _cached_records(cohort.cache, config, selection)
+    else:
+        # The ECG libraries load slowly, and cached records need none of them.
+        from nas1d.bench.data.ecg.record_reading import prepare_record
+        from nas1d.bench.data.ecg.survey import complete_preprocessing
+
+        config, survey_notes = complete_preprocessing(cohort, config)
+        notes += survey_notes
+        _are_lists(_table_labels(cohort), selection)  # unclear labels are refused before the slow work starts
+        results = _mapped(mapper, partial(prepare_record, config, selection), cohort.entries)
+    records, record_exclusions = _distinct_records(results, channels=len(config.leads))
     exclusions = [*cohort.exclusions, *record_exclusions]
-    notes = list(cohort.notes)
     if not records:
         return PreparedCohort({}, config, exclusions, notes)
 
@@ -82,7 +73,12 @@ def prepare(cohort: Cohort, config: PreprocessingConfig, mapper: Mapper = map) -
             binary_labels, classes = against_the_rest(np.array(labels), selection.positive)
             labels = binary_labels.tolist()
             exclusions = _with_binary_labels(exclusions, selection.positive, classes)
-        arrays["y"] = _label_array(labels, record_keys=arrays["records"], selection=selection)
+        if _are_lists(labels, selection):
+            selection = replace(selection, task=MULTILABEL)
+            names, arrays["y"] = read_multi_hot(np.array(labels), len(labels), known=cohort.label_names)
+            arrays["classes"] = np.array(names, str)
+        else:
+            arrays["y"] = _label_array(labels, record_keys=arrays["records"], selection=selection)
     for index, name in enumerate(selection.by):
         arrays[subgroup_array(name)] = _for_each_row(records, [record.subgroups[index] for record in records])
     if selection.test_where or selection.split:
@@ -97,8 +93,8 @@ def prepare(cohort: Cohort, config: PreprocessingConfig, mapper: Mapper = map) -
                 f"--test-where: {selection.test_where} in {share} record that was kept; "
                 "give a condition that holds for only some of them"
             )
-    arrays["recipe"] = np.array(json.dumps(_provenance(cohort, config, exclusions)))
-    return PreparedCohort({"x": _take_signals(records), **arrays}, config, exclusions, notes)
+    arrays["recipe"] = np.array(json.dumps(_provenance(replace(cohort, selection=selection), config, exclusions)))
+    return PreparedCohort(_take_signals(records).as_arrays() | arrays, config, exclusions, notes)
 
 
 def _table_labels(cohort: Cohort) -> list[str]:
@@ -108,83 +104,75 @@ def _table_labels(cohort: Cohort) -> list[str]:
     return [cell for cell in cells if cell.lower() not in MISSING_KEY]
 
 
-def _prepare_records(
-    cohort: Cohort, config: PreprocessingConfig, mapper: Mapper
-) -> tuple[list[PreparedRecord], list[Exclusion]]:
+def _are_lists(labels: list[str], selection: RecordSelection) -> bool:
+    """Return whether each label is a list of several to train on, and refuse those that may or may not be."""
+    if selection.positive or selection.raw_labels:
+        return False
+    if selection.task:
+        return selection.task == MULTILABEL
+    distinct = list(dict.fromkeys(labels))
+    return bool(distinct) and typed_labels(distinct)[0].dtype.kind == "U" and lists_labels(distinct)
+
+
+def _mapped(mapper: Mapper, function: Callable[[RecordEntry], Any], entries: Sequence[RecordEntry]) -> Iterable[Any]:
+    return with_progress(mapper(function, entries), len(entries), "Preparing", "records")
+
+
+def _fill_cache(cache: SignalCache, config: PreprocessingConfig, mapper: Mapper) -> list[str]:
+    """Read every record into the cache, and return a note if it could not be saved."""
+    from nas1d.bench.data.ecg.record_reading import whole_signal
+
+    cache.reload()  # the files may have been downloaded since
+    signals = zip(cache.entries, _mapped(mapper, partial(whole_signal, config), cache.entries), strict=True)
+    cache.signals = {entry.key: x for entry, x in signals if x is not None}
+    try:
+        cache.save()
+    except OSError as error:
+        return [f"The records will be read again next time: {cache.path.parent} cannot be written ({error.strerror})."]
+    return []
+
+
+def _cached_records(
+    cache: SignalCache, config: PreprocessingConfig, selection: RecordSelection
+) -> Iterator[PreparedRecord]:
+    """Yield the records, which take their signals out of the cache. One that it lacks is tried again."""
+    for entry in cache.entries:
+        profile, x = RecordProfile(entry.metadata, selection), cache.signals.pop(entry.key, None)
+        if reason := profile.exclusion_reason:
+            yield PreparedRecord(entry.key, [Exclusion(entry.key, profile.label, reason=reason)])
+        elif x is not None:
+            yield kept_record(entry.key, profile, selection, x=x[None], labels=[profile.label])
+        else:
+            from nas1d.bench.data.ecg.record_reading import prepare_record
+
+            yield prepare_record(config, selection, entry)
+
+
+def _distinct_records(results: Iterable[PreparedRecord], channels: int) -> tuple[list[PreparedRecord], list[Exclusion]]:
     """Return the distinct records that have valid rows, and what was excluded."""
     exclusions = []
-    by_digest = defaultdict[bytes, list[PreparedRecord]](list)
-    rows = longest = 0
-    results = mapper(partial(_prepare_record, config, cohort.selection), cohort.entries)
-    for record in with_progress(results, len(cohort.entries), "Preparing", "records"):
-        if record.labels and record.digest in by_digest:
+    copies = defaultdict[bytes | str, list[PreparedRecord]](list)
+    samples = 0
+    for record in results:
+        identity = record.digest or record.key
+        if record.labels and identity in copies:
             record.x = record.x[:0].copy()  # a duplicate's signal is never used, so its memory is freed
         else:
             exclusions += record.exclusions
-            rows += len(record.x)
-            longest = max(longest, record.x.shape[1])
+            samples += record.x.size // channels
             with naming("the output"):
-                require_within_limit((rows, longest, len(config.leads)), _HOW_TO_SHRINK)
+                require_within_limit((samples, channels), _HOW_TO_SHRINK)
         if record.labels:
-            by_digest[record.digest].append(record)
-    records, duplicates = _without_duplicates(by_digest.values())
+            copies[identity].append(record)
+    records, duplicates = _without_duplicates(copies.values())
     return records, exclusions + duplicates
-
-
-def _prepare_record(config: PreprocessingConfig, selection: RecordSelection, entry: RecordEntry) -> PreparedRecord:
-    """Read, check and cut one record. A problem with it becomes an exclusion, so that the other records go on."""
-    label = RecordProfile(entry.metadata, selection).label
-    try:
-        record = read_record(entry.path)
-        table_metadata = {name: cell for name, cell in entry.metadata.items() if cell}
-        profile = RecordProfile(record.metadata | table_metadata, selection)
-        label = profile.label
-        if profile.exclusion_reason:
-            raise DroppedError(profile.exclusion_reason)
-        leads = chosen_leads(record, config)
-        beats = beat_labels = None
-        if config.annotator:
-            beats, beat_labels = read_beats(entry.path, config.annotator, rate=leads[0].rate)
-        rows = cut_record(leads, config, beats)
-        is_valid = valid_rows(rows)
-    except UnreadableError as error:
-        return PreparedRecord(entry.key, [Exclusion(entry.key, label, reason="unreadable", detail=str(error))])
-    except DroppedError as error:
-        faulty_leads = (error.lead,) if error.lead else ()
-        return PreparedRecord(entry.key, [Exclusion(entry.key, label, reason=str(error), leads=faulty_leads)])
-    labels = np.full(len(is_valid), label) if beat_labels is None else beat_labels
-    digest = hashlib.sha256()
-    for lead in leads:
-        digest.update(np.ascontiguousarray(lead.samples).data)
-    is_own_subject = selection.one_record_per_subject and not selection.group
-    return PreparedRecord(
-        key=entry.key,
-        exclusions=_row_exclusions(entry.key, rows, labels),
-        x=rows.x[is_valid],
-        labels=labels[is_valid].tolist(),
-        subject=entry.key if is_own_subject else profile.subject,
-        part=profile.part,
-        digest=digest.digest(),
-        subgroups=tuple(profile[name] for name in selection.by),
-    )
-
-
-def _row_exclusions(key: str, rows: RecordRows, labels: Texts) -> list[Exclusion]:
-    """Count a record's faulty rows by their label and their fault."""
-    is_faulty = rows.faults != ""
-    counts = Counter(zip(labels[is_faulty].tolist(), rows.faults[is_faulty].tolist(), strict=True))
-    exclusions = []
-    for (label, fault), count in counts.items():
-        leads = set(rows.faulty_leads[rows.faults == fault].tolist()) - {""}
-        exclusions.append(Exclusion(key, label, reason=fault, rows=count, leads=tuple(sorted(leads))))
-    return exclusions
 
 
 def _without_duplicates(copies: Iterable[list[PreparedRecord]]) -> tuple[list[PreparedRecord], list[Exclusion]]:
     """Keep the first of the records that have the same signal, or none of them if their labels disagree."""
     records, exclusions = [], []
     for first, *others in copies:
-        if any(loose(other.labels[0]) != loose(first.labels[0]) for other in others):
+        if any(_codes(other) != _codes(first) for other in others):
             for record in (first, *others):
                 exclusions.append(Exclusion(record.key, record.labels[0], reason="duplicates with different labels"))
         else:
@@ -192,6 +180,11 @@ def _without_duplicates(copies: Iterable[list[PreparedRecord]]) -> tuple[list[Pr
             for record in others:
                 exclusions.append(Exclusion(record.key, record.labels[0], reason="duplicate", detail=f"of {first.key}"))
     return records, exclusions
+
+
+def _codes(record: PreparedRecord) -> set[str]:
+    """Return the codes of a record's first label, whose order and spelling do not matter."""
+    return set(map(loose, codes_in(record.labels[0])))
 
 
 def _with_binary_labels(
@@ -215,9 +208,9 @@ def _for_each_row(records: list[PreparedRecord], values: list[str]) -> Texts:
 
 def _label_array(labels: list[str], record_keys: Texts, selection: RecordSelection) -> NDArray[Any]:
     """Return the rows' labels as numbers or as text, and refuse those that cannot be trained on."""
+    if selection.task == MULTILABEL and not selection.positive:
+        return np.array(labels)  # a model's labels are found in them later
     y, stray = typed_labels(labels)
-    if selection.labels_are_classes:
-        refuse_lists(y)
     if stray is not None:
         raise InputError(
             f"record {record_keys[stray]} has the label {str(y[stray])!r}, where the others have numbers; correct it"
@@ -234,6 +227,7 @@ def _provenance(cohort: Cohort, config: PreprocessingConfig, exclusions: list[Ex
         **asdict(config),
         "label": selection.label,
         "positive": selection.positive,
+        "task": None if selection.positive else selection.task,
         "excluded": Counter(exclusion.reason for exclusion in exclusions if exclusion.rows is None),
         "keep": [condition.redacted for condition in selection.keep],
         "exclude": [condition.redacted for condition in selection.exclude],
@@ -242,10 +236,10 @@ def _provenance(cohort: Cohort, config: PreprocessingConfig, exclusions: list[Ex
     }
 
 
-def _take_signals(records: list[PreparedRecord]) -> Floats:
+def _take_signals(records: list[PreparedRecord]) -> Signals:
     """Move the records' signals into one array. The records let go of theirs, so that memory is not held twice."""
     pieces = []
     for record in records:
         pieces.append(record.x)
         del record.x
-    return stack_padded(pieces)
+    return Signals.join(pieces)

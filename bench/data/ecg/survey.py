@@ -2,8 +2,9 @@
 
 import contextlib
 from dataclasses import replace
-from statistics import mode
+from statistics import fmean, mode
 
+from nas1d.bench.data.arrays import MAX_VALUES
 from nas1d.bench.data.ecg.config import BEAT_BAND, BEAT_RATE, BMI, BMI_CLASS, PreprocessingConfig
 from nas1d.bench.data.ecg.entries import Cohort
 from nas1d.bench.data.ecg.formats.device_records import FIELDS
@@ -14,16 +15,19 @@ from nas1d.strategies.core.errors import InputError
 
 _STANDARD_NAMES = {lead_key(name): name for name in STANDARD_LEADS}
 _MAX_TREND_RATE = 1.0
+_MIN_REDUCED_RATE = 100.0
+_MAX_SHARE_OF_LIMIT = 0.7
 _MAX_RECORDS = 20
 _MAX_VALUES = 10**7  # fewer records are read if they are long
 
 
-def complete_preprocessing(cohort: Cohort, config: PreprocessingConfig) -> PreprocessingConfig:
-    """Return the config with its leads, units, rate and filter filled in from a sample of the records."""
+def complete_preprocessing(cohort: Cohort, config: PreprocessingConfig) -> tuple[PreprocessingConfig, list[str]]:
+    """Return the config with its leads, units, rate and filter filled in from a sample of the records, and notes."""
     records = _sample_records(cohort)
     _check_columns(cohort, records)
-    if config.units:  # it is a model's config, which is complete
-        return config
+    if config.units:  # it is a model's or a benchmark's config, which is complete
+        config.check()
+        return config, []
     leads = {key: lead for record in records for key, lead in record.leads.items()}
     keys = list(map(lead_key, config.leads)) or _default_lead_keys(records, beats=config.beats)
     chosen = [_leads_by_key(record, keys) for record in records]
@@ -37,6 +41,15 @@ def complete_preprocessing(cohort: Cohort, config: PreprocessingConfig) -> Prepr
     # A record's rate is that of its fastest lead, so that none loses detail.
     rates = [max(lead.rate for lead in record_leads.values()) for record_leads in chosen if record_leads]
     default_rate, default_band = (BEAT_RATE, BEAT_BAND) if config.beats else (mode(rates), ())
+    notes = []
+    if not config.rate and not config.beats and not (cohort.selection.keep or cohort.selection.exclude):
+        lengths = [max(len(lead.samples) / lead.rate for lead in found.values()) for found in chosen if found]
+        default_rate = _rate_that_fits(default_rate, seconds=fmean(lengths) * len(keys) * len(cohort.entries))
+        if default_rate < mode(rates):
+            notes.append(
+                f"At their own {mode(rates):g} Hz the records would come to over {MAX_VALUES:,} values, "
+                f"so they are resampled to {default_rate:g} Hz."
+            )
     config = replace(
         config,
         leads=tuple(_STANDARD_NAMES.get(key) or leads[key].name for key in keys),
@@ -45,7 +58,16 @@ def complete_preprocessing(cohort: Cohort, config: PreprocessingConfig) -> Prepr
         band=default_band if config.band is None else config.band,
     )
     config.check()
-    return config
+    return config, notes
+
+
+def _rate_that_fits(rate: float, seconds: float) -> float:
+    """Return the rate or, if so many seconds of signal would not fit in the output, a whole fraction that does."""
+    for divisor in range(1, int(rate // _MIN_REDUCED_RATE) + 1):
+        # The seconds are an estimate, so a reduced rate leaves room.
+        if seconds * rate / divisor <= MAX_VALUES * (1 if divisor == 1 else _MAX_SHARE_OF_LIMIT):
+            return rate / divisor
+    return min(rate, _MIN_REDUCED_RATE)
 
 
 def _default_lead_keys(records: list[Record], beats: bool) -> list[str]:

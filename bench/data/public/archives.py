@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from nas1d.bench.data.public.download import base_url, cache_folder, download
+from nas1d.bench.data.public.download import base_url, cache_folder, download, require_folder
 from nas1d.bench.data.public.transfer import read_url
 from nas1d.bench.data.readers.pairs import find_pair
 from nas1d.strategies.core.errors import InputError
@@ -17,8 +17,7 @@ def archive_pair(name: str, local_copy: Path | None) -> tuple[str, Path, Path]:
     if not re.fullmatch(r"[A-Za-z0-9][\w-]*", name):
         raise InputError(f"{name!r} is not the name of a data set; ucr:ECG200 is one")
     if local_copy:
-        if not local_copy.is_dir():
-            raise InputError(f"--from {local_copy}: no such folder; give the folder that holds the data set")
+        require_folder(local_copy)
         subfolders = (path for path in local_copy.iterdir() if path.name.lower() == name.lower() and path.is_dir())
         return find_pair(next(subfolders, local_copy), name)
     folder, wanted = cache_folder("ucr", name.lower()), {f"{name}_{part}.ts".lower() for part in ("train", "test")}

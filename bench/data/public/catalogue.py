@@ -10,7 +10,13 @@ from nas1d.bench.data.reading import RawRows, ReadOptions
 from nas1d.strategies.core.errors import InputError
 
 ARCHIVE_PREFIX = "ucr:"
-RECORD_SETS = {"mitbih": "mitbih", "ptbxl-bmi": "ptbxl"}
+# Each name has the module that defines it.
+RECORD_SETS = {
+    **{f"ptbxl:{task}": "ptbxl" for task in ("super", "sub", "diag", "form", "rhythm", "all")},
+    "cinc2017": "cinc2017",
+    "mitbih": "mitbih",
+    "ptbxl-bmi": "ptbxl_bmi",
+}
 
 
 def is_public(source: str) -> bool:
@@ -19,7 +25,10 @@ def is_public(source: str) -> bool:
 
 
 def record_set(name: str) -> Any:
-    """Return the module of a named set of ECG records. It has `RECIPE` and `cohort(local_copy, selection)`."""
+    """Return the module of a named set of ECG records.
+
+    It has `RECIPE`, and `cohort(name, local_copy, selection, config)`.
+    """
     return import_module(f"{__package__}.{RECORD_SETS[name]}")
 
 
@@ -42,9 +51,9 @@ def prepared_rows(name: str, reading: ReadOptions) -> RawRows:
         positive=reading.positive or (),
         by=reading.by,
     )
-    prepared = prepare(module.cohort(reading.local_copy, selection), module.RECIPE)
+    prepared = prepare(module.cohort(name, reading.local_copy, selection, module.RECIPE), module.RECIPE)
     if not prepared.arrays:
         raise InputError(f"{name}: no record could be used; `prepare {name}` says why")
     dropped = sum(exclusion.rows is None for exclusion in prepared.drops)
-    notes = (*prepared.notes, f"Records left out: {dropped:,}; `prepare {name}` says why.")
+    notes = (*prepared.notes, *([f"Records left out: {dropped:,}; `prepare {name}` says why."] if dropped else []))
     return array_rows(prepared.arrays, ReadOptions(by=reading.by), notes)

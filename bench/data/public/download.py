@@ -26,6 +26,18 @@ def base_url(variable: str, default: str) -> str:
     return (os.environ.get(variable) or default).rstrip("/")
 
 
+def physionet_url(database: str) -> str:
+    """Return the URL of a PhysioNet database's files."""
+    return f"{base_url('NAS1D_PHYSIONET_URL', 'https://physionet.org/files')}/{database}"
+
+
+def require_folder(local_copy: Path) -> Path:
+    """Return the folder that --from names, if there is one."""
+    if not local_copy.is_dir():
+        raise InputError(f"--from {local_copy}: no such folder; give the folder that holds the data set")
+    return local_copy
+
+
 def download(url: str, path: Path, checksum: str | None, show_bytes: bool = False) -> Path:
     """Download a file unless it is there already, and return its path.
 
@@ -69,7 +81,7 @@ class PhysioNet:
     """Provides a PhysioNet database's files, from a local copy or by downloads that are checked against checksums."""
 
     def __init__(self, database: str, local_copy: Path | None) -> None:
-        self._url = f"{base_url('NAS1D_PHYSIONET_URL', 'https://physionet.org/files')}/{database}"
+        self._url = physionet_url(database)
         self.folder = local_copy or cache_folder(database)
         self._checksums: Mapping[str, str] | None = None
         if local_copy is None:
@@ -79,14 +91,16 @@ class PhysioNet:
             if not self._checksums:
                 listing.unlink()
                 raise InputError(f"{self._url}/SHA256SUMS.txt is not a list of checksums; is a login page in the way?")
-        elif not local_copy.is_dir():
-            raise InputError(f"--from {local_copy}: no such folder; give the folder that holds the data set")
+        else:
+            require_folder(local_copy)
 
     def has(self, name: str) -> bool:
         """Return whether the database has a file at this relative path."""
-        if Path(name).is_absolute() or ".." in Path(name).parts:
+        if name.startswith("/") or ".." in name.split("/"):
             return False
-        return (self.folder / name).is_file() if self._checksums is None else name in self._checksums
+        if self._checksums is not None:
+            return name in self._checksums
+        return os.path.isfile(f"{self.folder}/{name}")  # noqa: PTH113 (a Path for each of 44,000 files takes a second)
 
     def fetch(self, names: list[str]) -> None:
         """Download those of the files that are not in the cache yet. With a local copy it does nothing."""

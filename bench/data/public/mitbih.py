@@ -21,12 +21,12 @@ _SAME_PERSON = {"202": "201"}
 _SUFFIXES = (".hea", ".dat", ".atr")
 
 
-def cohort(local_copy: Path | None, selection: RecordSelection) -> Cohort:
+def cohort(name: str, local_copy: Path | None, selection: RecordSelection, config: PreprocessingConfig) -> Cohort:
     """Return the unpaced records, with DS2 as the test part unless the selection names another."""
     if selection.label:
         raise InputError("mitbih's labels are its beats' annotations; for others, prepare its folder with --labels")
     files = PhysioNet("mitdb/1.0.0", local_copy)
-    divisions = {record: name for name, records in _DIVISIONS.items() for record in records.split()}
+    divisions = {record: division for division, records in _DIVISIONS.items() for record in records.split()}
     available = [record for record in sorted(divisions) if all(files.has(record + suffix) for suffix in _SUFFIXES)]
     used = [record for record in available if divisions[record] != "paced"]
     if not used:

@@ -4,12 +4,13 @@ An ECG under strong hum is not marked, since a filter recovers it.
 """
 
 from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage, signal
 
-from nas1d.bench.data.arrays import Floats, Mask
+from nas1d.bench.data.arrays import Floats, Indices, Mask
 from nas1d.bench.data.ecg.leads import MILLIVOLTS, Lead, is_ecg
 
 _MAINS_HZ = (50, 60)
@@ -25,6 +26,7 @@ _WANDER_DEGREE = 5
 _BLOCKS_AT_ONCE = 512
 
 _MIN_HUM_RATIO = 2  # of the hum's amplitude to that of the heart's band
+_SCREEN_MARGIN = 0.9  # for rounding, since the screen computes in single precision
 _MIN_BEAT_KURTOSIS = 5  # noise has 3
 _MIN_BEAT_SHARE = 0.02  # of the hum's amplitude
 _MAX_NOISE_MILLIVOLTS = 0.05  # in the heart's band; fast, wide rhythms have more, and no sharp peaks
@@ -36,10 +38,9 @@ _MIN_HUM_RISE = 3  # unless the hum rises by this factor there
 def only_hum(lead: Lead) -> Mask:
     """Return where the lead has hum at 50 or 60 Hz, with its harmonics, and no other signal."""
     x, marked = lead.samples, np.zeros(len(lead.samples), bool)
-    if lead.rate < _MIN_RATE or len(x) < _MIN_SECONDS * lead.rate:
+    length, starts = _blocks(len(x), lead.rate)
+    if not len(starts):
         return marked
-    length = min(len(x), round(_BLOCK_SECONDS * lead.rate))
-    starts = np.r_[np.arange(0, len(x) - length, round(_STEP_SECONDS * lead.rate)), len(x) - length]
     blocks = np.lib.stride_tricks.sliding_window_view(x, length)
     batches = (blocks[starts[first : first + _BLOCKS_AT_ONCE]] for first in range(0, len(starts), _BLOCKS_AT_ONCE))
     hum, empty = map(np.concatenate, zip(*(_measure_blocks(batch, lead) for batch in batches), strict=True))
@@ -53,22 +54,58 @@ def only_hum(lead: Lead) -> Mask:
     return marked
 
 
+def may_have_only_hum(x: Floats, rate: float) -> Mask:
+    """Return, for leads x samples with none missing, a mask that includes every lead that `only_hum` marks."""
+    length, starts = _blocks(x.shape[1], rate)
+    if not len(starts):
+        return np.zeros(len(x), bool)
+    blocks = np.concatenate([x[:, start : start + length] for start in starts])
+    bands = _bands(blocks - blocks.mean(axis=1, keepdims=True), rate)
+    return np.asarray((bands.hum > _SCREEN_MARGIN * _MIN_HUM_RATIO * bands.heart).reshape(-1, len(x)).any(axis=0))
+
+
+def _blocks(samples: int, rate: float) -> tuple[int, Indices]:
+    """Return the length and the starts of the blocks that are judged. A slow or short lead has none."""
+    if rate < _MIN_RATE or samples < _MIN_SECONDS * rate:
+        return 0, np.empty(0, np.int64)
+    length = min(samples, round(_BLOCK_SECONDS * rate))
+    return length, np.append(np.arange(0, samples - length, round(_STEP_SECONDS * rate)), samples - length)
+
+
+class _Bands(NamedTuple):
+    """Holds the spectra of some blocks, and what each has in the bands of the mains and of the heart."""
+
+    slow: NDArray[Any]  # the weights of the baseline wander, which the rest is without
+    spectra: NDArray[Any]
+    power: NDArray[Any]
+    hum: NDArray[Any]  # RMS
+    heart: NDArray[Any]
+    heart_bins: Mask
+
+
+def _bands(blocks: NDArray[Any], rate: float) -> _Bands:
+    """Measure blocks whose mean is 0, in their own precision."""
+    length = blocks.shape[1]
+    taper, wander = (array.astype(blocks.dtype) for array in _taper_and_wander(length))
+    slow = blocks @ wander
+    spectra = fft.rfft((blocks - slow @ wander.T) * taper)
+    power = np.abs(spectra) ** 2 * (2 / length / np.square(taper).sum())
+    lines, hertz = _hum_bins(length, rate), fft.rfftfreq(length, 1 / rate)
+    by_mains = power @ lines.T.astype(power.dtype)
+    heart_bins = ((hertz >= _HEART_HZ[0]) & (hertz <= _HEART_HZ[1]) & ~lines)[by_mains.argmax(axis=1)]
+    hum, heart = np.sqrt(by_mains.max(axis=1)), np.sqrt((power * heart_bins).sum(axis=1))
+    return _Bands(slow=slow, spectra=spectra, power=power, hum=hum, heart=heart, heart_bins=heart_bins)
+
+
 def _measure_blocks(blocks: Floats, lead: Lead) -> tuple[Floats, Mask]:
     """Return each block's RMS hum, and whether it has nothing else."""
     length = blocks.shape[1]
-    taper, wander = _taper_and_wander(length)
+    taper = _taper_and_wander(length)[0]
     # A missing sample counts as the block's mean.
     known = np.isfinite(blocks)
     blocks = np.where(known, blocks, 0)
     blocks = (blocks - blocks.sum(axis=1, keepdims=True) / known.sum(axis=1, keepdims=True).clip(1)) * known
-    slow = blocks @ wander
-    spectra = fft.rfft((blocks - slow @ wander.T) * taper)
-    power = np.abs(spectra) ** 2 * (2 / length / np.square(taper).sum())
-    lines, hertz = _hum_bins(length, lead.rate), fft.rfftfreq(length, 1 / lead.rate)
-    by_mains = power @ lines.T
-    hum = np.sqrt(by_mains.max(axis=1))
-    heart_bins = (hertz >= _HEART_HZ[0]) & (hertz <= _HEART_HZ[1]) & ~lines[by_mains.argmax(axis=1)]
-    heart = np.sqrt((power * heart_bins).sum(axis=1))
+    slow, spectra, power, hum, heart, heart_bins = _bands(blocks, lead.rate)
     if lead.unit == MILLIVOLTS and is_ecg(lead.name):
         quiet = heart < np.maximum(_MAX_NOISE_MILLIVOLTS, _MIN_BEAT_SHARE * hum)
     else:

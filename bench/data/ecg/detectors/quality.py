@@ -3,15 +3,41 @@
 import numpy as np
 
 from nas1d.bench.data.arrays import Floats, Mask
-from nas1d.bench.data.ecg.detectors.hum import only_hum
+from nas1d.bench.data.ecg.detectors.hum import may_have_only_hum, only_hum
 from nas1d.bench.data.ecg.leads import MILLIVOLTS, Lead
 
 HUM = "only mains hum"
+MISSING = "missing signal"
 
 _FLAT_SECONDS = 2.0
 _FLAT_MILLIVOLTS = 0.005  # of standard deviation: a loose electrode still picks up noise
 _CLIPPED_RUN = 3
 _TOP_SHARE = 0.1
+_MAX_SCREENED_VALUES = 2**19
+
+
+def bad_samples_by_lead(leads: list[Lead]) -> list[dict[str, Mask]]:
+    """Return `bad_samples` of each lead. Most leads are sound, which is far quicker to see in all of them at once."""
+    length, rate = len(leads[0].samples), leads[0].rate
+    are_alike = all((len(lead.samples), lead.rate) == (length, rate) and not lead.sources for lead in leads)
+    if not are_alike or length * len(leads) > _MAX_SCREENED_VALUES:
+        return list(map(bad_samples, leads))
+    doubtful = _may_have_faults(np.stack([lead.samples for lead in leads]), rate)
+    return [bad_samples(lead) if is_doubtful else {} for lead, is_doubtful in zip(leads, doubtful, strict=True)]
+
+
+def _may_have_faults(x: Floats, rate: float) -> Mask:
+    """Return, for leads x samples, a mask that includes every lead in which `_sample_faults` finds a fault."""
+    if not np.isfinite(x).all():
+        return np.ones(len(x), bool)
+    repeats = x[:, 1:] == x[:, :-1]
+    # A flat stretch covers one of these pieces wholly.
+    piece = max(1, int(_FLAT_SECONDS * rate / 2) - 1)
+    pieces = repeats[:, : repeats.shape[1] // piece * piece].reshape(len(x), -1, piece)
+    is_flat = pieces.all(axis=2).any(axis=1) | (x.std(axis=1) < 2 * _FLAT_MILLIVOLTS) | (_FLAT_SECONDS * rate < 2)
+    on_a_limit = (x == x.max(axis=1, keepdims=True)) | (x == x.min(axis=1, keepdims=True))
+    is_clipped = (repeats & on_a_limit[:, 1:]).sum(axis=1) >= _CLIPPED_RUN - 1
+    return np.asarray(is_flat | is_clipped | may_have_only_hum(x, rate))
 
 
 def bad_samples(lead: Lead) -> dict[str, Mask]:
@@ -27,14 +53,14 @@ def _sample_faults(lead: Lead) -> dict[str, Mask]:
     """Return a mask for each fault that the lead's own samples have."""
     x, missing = lead.samples, ~np.isfinite(lead.samples)
     if missing.all():
-        return {"missing signal": missing}
+        return {MISSING: missing}
     known = x[~missing]
     if not np.ptp(known) or (lead.unit == MILLIVOLTS and known.std() < _FLAT_MILLIVOLTS):
         return {"flat signal": np.ones(len(x), bool)}
     lengths = np.diff(np.flatnonzero(np.r_[True, x[1:] != x[:-1], True]))
     run = np.repeat(lengths, lengths)
     faults = {
-        "missing signal": missing,
+        MISSING: missing,
         "flat signal": run >= _FLAT_SECONDS * lead.rate,
         HUM: only_hum(lead),
         "clipped signal": (run >= _CLIPPED_RUN) & np.isin(x, [_clipping_level(known), -_clipping_level(-known)]),
