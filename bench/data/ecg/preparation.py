@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from importlib.metadata import version
@@ -134,7 +134,7 @@ def _fill_cache(cache: SignalCache, config: PreprocessingConfig, mapper: Mapper)
 
 def _cached_records(
     cache: SignalCache, config: PreprocessingConfig, selection: RecordSelection
-) -> Iterator[PreparedRecord]:
+) -> Iterable[PreparedRecord]:
     """Yield the records, which take their signals out of the cache. One that it lacks is tried again."""
     for entry in cache.entries:
         profile, x = RecordProfile(entry.metadata, selection), cache.signals.pop(entry.key, None)
