@@ -66,7 +66,7 @@ def clinical_table(tested: TestMetrics) -> ReportTable | None:
         pl.lit(tested.dataset.name).alias("dataset"), pl.all(), unit=pl.lit(tested.unit), n=pl.lit(len(tested.table))
     )
     if tested.task.multi_hot:
-        detected, rows = "each label", _row_for_each_label(frame)
+        detected, rows = "each label", _rows_for_each_label(frame)
     else:
         detected = "each class" if len(tested.detected) > 1 else tested.detected[0]
         rows = _row_for_each_metric(frame)
@@ -90,10 +90,13 @@ def _row_for_each_metric(frame: pl.DataFrame) -> list[list[str]]:
     return rows
 
 
-def _row_for_each_label(frame: pl.DataFrame) -> list[list[str]]:
+def _rows_for_each_label(frame: pl.DataFrame) -> list[list[str]]:
+    """Return a row of each label's metrics, with a row of their intervals under it."""
     rows = [["label", *(TITLES.get(metric, metric) for metric in CLINICAL_METRICS)]]
     for (label,), results in frame.group_by("label", maintain_order=True):
-        rows.append([str(label), *map(with_interval, results.iter_rows(named=True))])
+        rows.append([str(label), *("-" if value is None else f"{value:.3f}" for value in results["value"])])
+        ends = results.select("low", "high").rows()
+        rows.append(["", *("" if low is None else f"{low:.3f}-{high:.3f}" for low, high in ends)])
     return rows
 
 
