@@ -22,6 +22,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from nas1d.bench.data.labels.label_lists import SEPARATOR
 from nas1d.bench.data.labels.targets import MULTILABEL, checked_column
+from nas1d.bench.data.signals import Signals
 from nas1d.bench.inference.model import Model
 from nas1d.bench.results.reading import load_results
 from nas1d.harness import COMMAND
@@ -46,7 +47,7 @@ def search(
 ) -> Model:
     """Return the best model that `budget` allows, in seconds or as text such as "90s".
 
-    The budget is 5 minutes, unless a search in `out` resumes, which keeps its own.
+    `x` may list unequal rows. The budget is 5 minutes, unless a search in `out` resumes, which keeps its own.
 
     For several labels in a row, `y` is rows x labels of 0 or 1, whose columns `classes` may name, or a list of labels
     for each row.
@@ -56,11 +57,9 @@ def search(
     """
     if (texts := _joined_label_lists(y)) is not None:
         y, options = texts, {"task": MULTILABEL} | options
-    arrays = {
-        name: _plain_array(name, values)
-        for name, values in (("x", x), ("y", y), ("groups", groups), ("records", records), ("classes", classes))
-        if values is not None
-    }
+    columns = {"y": y, "groups": groups, "records": records, "classes": classes}
+    arrays = {name: _plain_array(name, values) for name, values in columns.items() if values is not None}
+    arrays |= Signals.of_any(x).as_arrays()
     scratch = Path(tempfile.mkdtemp(prefix="nas1d-"))
     try:
         results = Path(out or scratch / "results").expanduser().absolute()
@@ -105,7 +104,7 @@ def _plain_array(name: str, values: ArrayLike) -> NDArray[Any]:
         if array.dtype.hasobject:
             array = np.array([np.nan if value is None else value for value in array.flat]).reshape(array.shape)
     except ValueError as error:
-        raise InputError(f"{name} is not one array; pad rows of unequal length with NaN") from error
+        raise InputError(f"{name} is not one array; give it one value for each row") from error
     return array.astype(str) if array.dtype.hasobject else array
 
 

@@ -33,7 +33,7 @@ def map_labels(model: Model, rows: RawRows, count: int, requested: Sequence[str]
     if requested and not (model.task.categorical and len(classes) == 2):
         raise InputError("--positive goes with a model of two classes")
     # A model that was trained on columns without names knows them by their places.
-    names = getattr(rows, "classes", ())
+    names = rows.classes
     if classes == list(map(str, range(len(names)))):
         names = ()
     if model.task.multi_hot:

@@ -138,6 +138,10 @@ class Task(ABC):
         """Return the targets as they are sent to the device."""
         return targets.astype(np.float32)
 
+    def starting_logits(self, targets: Targets) -> Floats | None:
+        """Return the output layer's first biases, given the training rows' targets, or None for the usual ones."""
+        return None
+
     def class_targets(self, targets: Targets, outputs: int, config: TrainingConfig) -> Floats | None:
         """Return a table with a soft target for each class, given the training rows' targets, or None for no table."""
         return None

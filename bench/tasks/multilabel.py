@@ -75,6 +75,11 @@ class MultiLabel(Task):
     def output_count(self, classes: Classes) -> int:
         return len(classes)
 
+    def starting_logits(self, targets: Targets) -> Floats:
+        """Start at each label's prevalence, or the first epochs would go to learning that most labels are rare."""
+        positives = targets.sum(axis=0)
+        return np.asarray(np.log((positives + 0.5) / (len(targets) - positives + 0.5)), np.float32)
+
     def training_losses(self, ops: Any, logits: Tensor, targets: Tensor, soft_targets: Tensor | None) -> Tensor:
         return ops.mean(ops.binary_crossentropy(targets, logits, from_logits=True), axis=1)
 

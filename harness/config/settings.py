@@ -16,7 +16,7 @@ from nas1d.harness.config.presets import PRESETS, SEARCH, preset_of
 from nas1d.harness.config.strategy_specs import StrategySpec, parse_strategies
 from nas1d.strategies.core.errors import InputError
 from nas1d.strategies.core.registry import BUILT_IN
-from nas1d.strategies.spaces import SPACES
+from nas1d.strategies.spaces import SPACES, WINDOWED_SPACES
 from nas1d.strategies.spaces.space import Space
 
 if TYPE_CHECKING:
@@ -70,6 +70,12 @@ class Settings:
     )
     space: str = field(
         default="paper", metadata=_setting(parsers.one_of(SPACES), "NAME", f"the search space: {' or '.join(SPACES)}")
+    )
+    windows: bool | None = field(
+        default=None,
+        metadata=_setting(
+            parsers.switch, None, "let networks train on crops and predict on windows, or not (where rows are long)"
+        ),
     )
     choices: dict[str, list[object]] = field(default_factory=dict, metadata=_setting(parsers.choice_table, None, ""))
     max_parameters: int = field(
@@ -165,9 +171,10 @@ class Settings:
         """Return the number of runs that this command plans for each strategy's label."""
         return {spec.label: self.kept_repeats.get(spec.label, self.repeats) for spec in self.strategies}
 
-    def search_space(self) -> Space:
-        """Return the search space, narrowed by `choices`."""
-        return SPACES[self.space].with_choices(self.choices)
+    def search_space(self, needs_windows: bool = False) -> Space:
+        """Return the search space, narrowed by `choices`. `needs_windows` is what the data asks for."""
+        has_windows = needs_windows if self.windows is None else self.windows
+        return (WINDOWED_SPACES if has_windows else SPACES)[self.space].with_choices(self.choices)
 
     def read_options(self, test_file: Path | None, local_copy: Path | None) -> ReadOptions:
         """Return the settings that say how the data is read."""

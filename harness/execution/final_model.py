@@ -48,21 +48,24 @@ def assemble_model(
     postprocessing: Postprocessing,
 ) -> Any:
     """Return the calibrated average of the final trials' networks. `scalings` has each fold's input scaling."""
-    members = [_member(job, rows, trial, scalings[trial.fold], postprocessing.target_offset) for trial in final]
+    any_length = any(job.blueprint(trial.config).windows for trial in final)
+    members = [
+        _member(job, rows, trial, scalings[trial.fold], postprocessing.target_offset, any_length) for trial in final
+    ]
     model = average_models(members)
     if postprocessing.calibration is None:
         return model
     return keras.Model(model.input, job.task.calibration_layers(keras, model.output, postprocessing.calibration))
 
 
-def _member(job: Job, rows: SearchRows, trial: Trial, scaling: Scaling, target_offset: float) -> Any:
+def _member(job: Job, rows: SearchRows, trial: Trial, scaling: Scaling, target_offset: float, any_length: bool) -> Any:
     """Return one trial's network with its best weights. Its outputs lack `target_offset`."""
     blueprint = job.blueprint(trial.config)
     target_scaling = rows.target_scaling(rows.fold(trial.fold)[0])
     if target_offset:
         assert target_scaling is not None
         target_scaling = replace(target_scaling, offset=target_scaling.offset + target_offset * target_scaling.scale)
-    model = build_model(blueprint, scaling, target_scaling)
+    model = build_model(blueprint, scaling, target_scaling, any_length)
     checkpoint = Checkpoint.load(job.folder.checkpoint(trial.number))
     set_weights(model, stock_arrays(blueprint, checkpoint.best_weights))
     return model

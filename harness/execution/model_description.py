@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from nas1d.bench.data.dataset import Dataset
 from nas1d.bench.data.scaling import Scaling
-from nas1d.bench.inference.usual_rows import UsualRows
+from nas1d.bench.inference.usual_rows import UsualRows, shortest_seen
 from nas1d.bench.results.metadata.model import CalibrationEntry, ModelMetadata, PoolingEntry, Scores, TrialEntry
 from nas1d.bench.results.metadata.validation import Unit
 from nas1d.bench.tasks.postprocessing import Postprocessing
@@ -52,7 +52,7 @@ def describe_model(
         rate=dataset.rate,
         channel_names=list(dataset.channels),
         unequal_lengths=dataset.shortest is not None,
-        shortest=dataset.shortest or shape.length,
+        shortest=shortest_seen(dataset.inputs) if any_length else dataset.shortest or shape.length,
         any_length=any_length,
         input_mean=moments.offset.tolist(),
         input_deviation=moments.scale.tolist(),

@@ -15,9 +15,10 @@ from nas1d.harness.config.strategy_specs import StrategySpec
 from nas1d.harness.hardware.machine import DeviceSlot, Machine
 from nas1d.strategies.core.context import Caps, Context
 from nas1d.strategies.core.seeds import derive_seed
-from nas1d.strategies.spaces import SPACES
+from nas1d.strategies.spaces import blueprint_in
 from nas1d.strategies.spaces.blueprint import Blueprint, Shape
-from nas1d.strategies.spaces.space import Config
+from nas1d.strategies.spaces.space import Config, SignalSummary
+from nas1d.strategies.spaces.windows import needs_windows
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class Job:
 
     def blueprint(self, config: Config) -> Blueprint:
         """Return the network that a configuration describes for the run's data."""
-        return SPACES[self.settings.space].blueprint(config, self.shape)
+        return blueprint_in(self.settings.space, config, self.shape)
 
 
 @dataclass(frozen=True)
@@ -93,13 +94,19 @@ def split_for(dataset: Dataset, settings: Settings, repeat: int = 0) -> Split:
 
 
 def make_context(
-    settings: Settings, shape: Shape, caps: Caps, seed: int, held_out: Mapping[int | None, HeldOut], rows: int = 0
+    settings: Settings,
+    shape: Shape,
+    caps: Caps,
+    seed: int,
+    held_out: Mapping[int | None, HeldOut],
+    rows: int = 0,
+    signals: SignalSummary | None = None,
 ) -> Context:
     """Return what a strategy is told about its run. `rows` counts those that the final model will be scored on."""
     task = task_named(shape.task)
     metric = task.metric(settings.metric)
     return Context(
-        space=settings.search_space(),
+        space=settings.search_space(needs_windows(shape, signals)),
         shape=shape,
         caps=caps,
         seed=seed,
@@ -110,5 +117,6 @@ def make_context(
         metric=metric,
         score=partial(task.objective, metric),
         rows=rows,
+        signals=signals,
         validation_rows={fold: len(validation.y) for fold, validation in held_out.items()},
     )

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from nas1d.bench.data.arrays import Floats, Indices
+from nas1d.bench.data.inputs import Inputs
 from nas1d.bench.inference.model import Model
 from nas1d.bench.inference.screening import Screening
 from nas1d.harness.processes.quiet import quiet_libraries
@@ -17,7 +18,7 @@ RowNamer = Callable[[Indices], str]
 
 
 def prediction_table(
-    model: Model, keys: dict[str, Any], x: Floats, screening: Screening, name_rows: RowNamer
+    model: Model, keys: dict[str, Any], x: Inputs, screening: Screening, name_rows: RowNamer
 ) -> pl.DataFrame:
     """Return each unit's keys with its prediction, or with the reason that it has none."""
     with quiet_libraries():

@@ -66,7 +66,7 @@ def test_the_report_and_the_tui_show_each_label(study, tmp_path, command):
     assert (tmp_path / "report/figures/tones.auroc-by-label.svg").exists()
 
     async def script(pilot, after):
-        assert "fast, old" in await after("4")
+        assert "fast, old" in await after("5")
 
     drive(study / "out", script, size=(120, 150))
 
@@ -74,7 +74,7 @@ def test_the_report_and_the_tui_show_each_label(study, tmp_path, command):
 def test_python_takes_lists_of_labels_and_predicts_a_column_for_each():
     arrays = tones()
     lists = [cell.split(";") if cell else [] for cell in as_cells(arrays["y"])]
-    model = api.search(arrays["x"], lists, trials=2, metric="macro_f1", gpus="none", verbose=False)
+    model = api.search(arrays["x"], lists, budget=15, metric="macro_f1", gpus="none", verbose=False)
     x = arrays["x"].copy()
     x[7] = 0
     with pytest.warns(UserWarning, match="no prediction at 7"):

@@ -120,15 +120,23 @@ def _calibration_note(tested: TestMetrics) -> str:
 
 
 def recall_table(tested: TestMetrics) -> ReportTable | None:
-    """Return the table of each class's recall, or None if the task has no classes."""
+    """Return the table of each class's recall and F1, or None if the task has no classes."""
     if not tested.task.categorical:
         return None
     hits = pl.col("label") == pl.col("prediction")
-    by_label = tested.table.group_by("label").agg(n=pl.len(), recall=hits.mean())
+    by_label = tested.table.group_by("label").agg(n=pl.len(), recall=hits.mean(), hits=hits.sum())
+    predicted = tested.table.group_by(label="prediction").agg(predicted=pl.len())
     classes = pl.DataFrame({"dataset": tested.dataset.name, "label": tested.classes, "unit": tested.unit})
-    frame = classes.join(by_label, on="label", how="left", maintain_order="left").with_columns(pl.col("n").fill_null(0))
-    rows = [[label, compact(count), score(recall)] for _, label, _, count, recall in frame.rows()]
-    header = ["class", f"test {tested.unit}s", "recall"]
+    frame = (
+        classes.join(by_label, on="label", how="left", maintain_order="left")
+        .join(predicted, on="label", how="left", maintain_order="left")
+        .with_columns(
+            pl.col("n").fill_null(0), f1=2 * pl.col("hits") / (pl.col("n") + pl.col("predicted").fill_null(0))
+        )
+        .drop("hits", "predicted")
+    )
+    rows = [[label, compact(count), score(recall), score(f1)] for _, label, _, count, recall, f1 in frame.rows()]
+    header = ["class", f"test {tested.unit}s", "recall", "F1"]
     return ReportTable(name="recall", title=f"Each class of {title_of(tested)}", frame=frame, rows=[header, *rows])
 
 

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from nas1d.strategies.spaces.blueprint import Block, Blueprint
 from nas1d.tui.common.text import table
 
+_POOLINGS = {"mean": "mean", "max": "maximum", "both": "mean and maximum", "best": "best of 3 poolings"}
+
 
 def describe_network(blueprint: Blueprint) -> str:
     """Return a table of the network's layers, and a line on how it is trained."""
@@ -21,6 +23,12 @@ def layer_rows(blueprint: Blueprint) -> list[list[str]]:
         rows.insert(0, [f"average of each {blueprint.downsampling} samples", "", ""])
     if blueprint.per_series:
         rows.insert(0, ["standardise each series", "", ""])
+    if windows := blueprint.windows:
+        filtered = f"low-pass filter, 1 sample in {windows.downsampling}" if windows.downsampling > 1 else ""
+        rows.insert(
+            0, [f"windows of {windows.span:,} samples", filtered, f"{windows.length} x {blueprint.shape.channels}"]
+        )
+        rows.append([f"{_POOLINGS[windows.pooling]} over the windows", "", ""])
     return rows
 
 
@@ -74,3 +82,7 @@ def training_summary(blueprint: Blueprint) -> Iterator[str]:
         yield "class weights"
     if training.augmented:
         yield "augmentation"
+    if blueprint.windows:
+        yield "random crops"
+        sizes = vars(blueprint.windows.augmentation)
+        yield from (f"{name.replace('_', ' ')} {size:g}" for name, size in sizes.items() if size)

@@ -53,7 +53,8 @@ def _fill_colour(layer: str) -> str:
 
 
 def _diagram(name: str, blueprint: Blueprint, caption: str) -> ReportFigure:
-    rows = [["input", "", f"{blueprint.shape.length} x {blueprint.shape.channels}"], *layer_rows(blueprint)]
+    length = "any length" if blueprint.windows else blueprint.shape.length
+    rows = [["input", "", f"{length} x {blueprint.shape.channels}"], *layer_rows(blueprint)]
     figure = new_figure("", 0.55 * len(rows))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0, 1), ylim=(len(rows) - 0.5, -0.5))
     figure.set_layout_engine("none")

@@ -82,7 +82,7 @@ class ModelMetadata(Struct, frozen=True, kw_only=True):
     channel_names: list[str]
     unequal_lengths: bool
     shortest: PositiveInt  # the length of the shortest training row, before padding
-    any_length: bool = False  # it takes rows of any length; `input_shape` then has the longest training row's
+    any_length: bool  # it takes rows of any length; `input_shape` then has the longest training row's
     # These five have a value for each channel. `UsualRows` explains the last three.
     input_mean: list[float]
     input_deviation: list[float]
@@ -154,6 +154,8 @@ def _upgrade(stored: Json) -> Json:
         content |= _added_in_version_2(earlier)
     if version <= 2:
         content |= _added_in_version_3(earlier)
+    if version <= 3:
+        content["any_length"] = False
     # Models that do not name their task date from when there were only these two.
     content.setdefault("task", "classification" if earlier.classes else "regression")
     return content

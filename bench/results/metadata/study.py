@@ -17,7 +17,7 @@ from nas1d.bench.results.metadata.validation import (
 from nas1d.bench.results.versions import FORMAT_VERSION
 from nas1d.bench.tasks import task_named
 from nas1d.strategies.core.context import Caps
-from nas1d.strategies.spaces import SPACES
+from nas1d.strategies.spaces import SPACES, blueprint_in
 from nas1d.strategies.spaces.blueprint import Blueprint
 from nas1d.strategies.spaces.space import Config
 
@@ -32,6 +32,7 @@ class StudySettings(Struct, frozen=True, kw_only=True):
     budget: PositiveFloat
     limit: PositiveFloat
     space: str
+    windows: bool | None = False  # since version 4
     choices: dict[str, list[Any]]
     max_parameters: PositiveInt
     max_macs: PositiveInt
@@ -147,7 +148,7 @@ class Study(Struct, frozen=True, kw_only=True):
         """Return the network that a configuration describes, for one of the study's data sets."""
         entry = next(entry for entry in self.datasets if entry.name == dataset)
         shape = task_named(entry.task).shape(entry.length, entry.channels, list(entry.classes))
-        return SPACES[self.settings.space].blueprint(config, shape)
+        return blueprint_in(self.settings.space, config, shape)
 
 
 class _EarlierStudy(Struct):
@@ -174,4 +175,7 @@ def _upgrade(stored: Json) -> Json:
         if version == 1:
             defaults: Json = {"unit": "row", "positive": None, "excluded": {}}
             content["datasets"] = [defaults | entry for entry in earlier.datasets]
+    if version <= 3:
+        # Such a study goes on in the space that it began with.
+        content["settings"] = content["settings"] | {"windows": False}
     return content

@@ -35,7 +35,7 @@ def save_samples(folder: ResultsFolder, dataset: Dataset, split: Split) -> None:
     rows = [
         {"dataset": dataset.name, "label": label, "channel": channel, "values": values}
         for row, label in zip(firsts, dataset.as_text(dataset.y[firsts]).tolist(), strict=True)
-        for channel, values in enumerate(dataset.x[row].T.copy())
+        for channel, values in enumerate(dataset.inputs.row(row).T.copy())
     ]
     Table(folder, "samples").add(samples_part(dataset.name), rows)
 

@@ -53,11 +53,14 @@ def test_what_cannot_be_told_is_asked(cells, message):
 
 
 @pytest.mark.parametrize("separator", [",", ";"])
-def test_a_table_of_rows_asks_for_the_code_and_never_takes_two_for_a_number(tmp_path, command, separator):
+def test_a_table_of_rows_lists_codes_and_never_takes_two_for_a_number(tmp_path, command, separator):
     labels = ["164889003", "426783006", "164889003,426783006", "59118001,426783006"] * 10
     frame = pl.DataFrame(np.random.default_rng(0).normal(size=(40, 12))).with_columns(label=pl.Series(labels))
     frame.write_csv(file := tmp_path / "rows.csv", separator=separator, decimal_comma=separator == ";")
-    assert "--positive CODE. The commonest are 426783006 (30)" in command("inspect", file, status=2)
+    counts = {"164889003": 20, "426783006": 30, "59118001": 10}
+    assert json.loads(command("inspect", file, "--json"))["classes"] == counts
+    refusal = command("inspect", file, "--task", "classification", status=2)
+    assert "--positive CODE. The commonest are 426783006 (30)" in refusal
     description = json.loads(command("inspect", file, "--positive", 164889003, "--json"))
     assert list(description["classes"].items()) == [("not 164889003", 20), ("164889003", 20)]
 
@@ -72,14 +75,13 @@ def test_two_plain_labels_keep_their_names_with_the_positive_one_last(tmp_path, 
 
 
 @pytest.mark.parametrize("tabled", [False, True])
-def test_prepare_asks_for_the_code_of_a_header_or_a_table(tmp_path, command, tabled):
+def test_prepare_detects_a_code_of_a_header_or_a_table(tmp_path, command, tabled):
     cells = ["164934002,426783006", "426783006", "164934002,59118001", "59118001"]
     for number, cell in enumerate(cells):
         write_wfdb(tmp_path / f"ecgs/r{number}", leads_of(number), comments=None if tabled else [f"Dx: {cell}"])
     (tmp_path / "t.csv").write_text("record;dx\n" + "".join(f"r{at};{cell}\n" for at, cell in enumerate(cells)))
     call = ["prepare", tmp_path / "ecgs", "--label", "dx", "--one-record-per-subject", "--out", tmp_path / "rows.npz"]
     call += ["--labels", tmp_path / "t.csv"] * tabled
-    assert "--positive CODE" in command(*call, status=2)
     command(*call, "--positive", "164934002")
     assert np.load(tmp_path / "rows.npz")["y"].tolist() == ["164934002", "not 164934002"] * 2
 
