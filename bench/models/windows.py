@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from nas1d.strategies.spaces.blueprint import Windows
+from nas1d.strategies.spaces.blueprint import MAX_SHARES, Windows
 
 Tensor = Any
 
@@ -41,7 +41,7 @@ def pooled_logits(signals: Tensor, windows: Windows, network: Callable[[Tensor],
     logits = network(ops.take(ops.reshape(signals, (-1, signals.shape[-1])), indices, axis=0))
 
     logits = ops.take(logits, numbers + _count_before(window_ones), axis=0)
-    return _pool(logits, ops.expand_dims(is_needed, 2), windows.max_share)
+    return _pool(logits, ops.expand_dims(is_needed, 2), MAX_SHARES[windows.poolings[0]])
 
 
 def _unpadded_lengths(signals: Tensor, positions: Tensor) -> Tensor:

@@ -28,6 +28,12 @@ class ScoredEpoch:
     score: float
     val_loss: float
     predictions: Floats
+    pooling: str | None = None  # of the windows, if the network has any
+
+    @property
+    def rank(self) -> tuple[float, float]:
+        """Return a key that is higher for the better result."""
+        return self.score, -self.val_loss
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,7 @@ class Checkpoint:
         state, best = self.state, self.best
         arrays: dict[str, Any] = {f"slot{index}": slot for index, slot in enumerate(state.slots)}
         arrays |= {"figures": [state.steps, best.epoch, best.score, best.val_loss], "predictions": best.predictions}
+        arrays |= {"pooling": best.pooling or ""}
         arrays |= state.weights._asdict() | {
             f"best_{name}": array for name, array in self.best_weights._asdict().items()
         }
@@ -58,7 +65,7 @@ class Checkpoint:
             best_weights = Weights(arrays["best_trained"], arrays["best_moving"])
             return cls(
                 State(Weights(arrays["trained"], arrays["moving"]), slots, int(steps)),
-                ScoredEpoch(int(epoch), score, val_loss, arrays["predictions"]),
+                ScoredEpoch(int(epoch), score, val_loss, arrays["predictions"], str(arrays.get("pooling", "")) or None),
                 best_weights,
             )
 

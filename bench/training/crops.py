@@ -6,7 +6,7 @@ import numpy as np
 
 from nas1d.bench.data.arrays import Floats, Indices
 from nas1d.bench.training.step.types import Crops
-from nas1d.strategies.spaces.blueprint import Windows
+from nas1d.strategies.spaces.blueprint import MAX_SHARES, Windows
 
 _MAX_WANDER_RADIANS = 8.0  # over a whole crop
 
@@ -45,7 +45,7 @@ class CoveringWindows:
     """Holds the overlapping windows that cover some rows. A row's last window ends where the row does."""
 
     def __init__(self, extents: RowExtents, rows: Indices, windows: Windows) -> None:
-        self._max_share = windows.max_share
+        self._poolings = windows.poolings
         self._counts = windows.count(extents.lengths[rows])
         self._firsts = np.cumsum(self._counts) - self._counts
         owners = np.repeat(rows, self._counts)
@@ -53,8 +53,8 @@ class CoveringWindows:
         offsets = np.minimum(numbers * windows.hop, np.maximum(extents.lengths[owners] - windows.span, 0))
         self.places = extents.places(owners, offsets)
 
-    def pool(self, logits: Floats) -> Floats:
-        """Return each row's logits, given each window's."""
+    def pool(self, logits: Floats) -> dict[str | None, Floats]:
+        """Return each row's logits by each of the poolings, given each window's."""
         mean = np.add.reduceat(logits, self._firsts) / self._counts[:, None]
         highest = np.maximum.reduceat(logits, self._firsts)
-        return np.asarray(mean * (1 - self._max_share) + highest * self._max_share, np.float32)
+        return {name: (mean + MAX_SHARES[name] * (highest - mean)).astype(np.float32) for name in self._poolings}

@@ -121,9 +121,9 @@ class Learner:
         for wanted, count in self._validation_batches:
             yield backend.to_host(program(*weights, self._data.x, wanted))[:count]
 
-    def row_logits(self, logits: Floats) -> Floats:
-        """Return each validation row's logits, given all that `validation_logits` yielded."""
-        return self._validation_windows.pool(logits) if self._validation_windows else logits
+    def row_logits(self, logits: Floats) -> dict[str | None, Floats]:
+        """Return each validation row's logits by each pooling, or None, from all that `validation_logits` gave."""
+        return self._validation_windows.pool(logits) if self._validation_windows else {None: logits}
 
     def snapshot(self) -> Callable[[], Weights]:
         """Keep the present weights on the device, and return a function that copies them to the host."""

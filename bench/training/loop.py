@@ -8,6 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
+from nas1d.bench.data.arrays import Floats
 from nas1d.bench.models.weights import Weights
 from nas1d.bench.training.checkpoint import Checkpoint, ScoredEpoch
 from nas1d.bench.training.fold_data import FoldData
@@ -111,7 +112,7 @@ def train_trial(
             )
             observer.epoch_done(curve[-1])
             keeps_last = blueprint.training.annealed or blueprint.has_random_kernels or math.isnan(latest.score)
-            if best is None or keeps_last or (latest.score, -latest.val_loss) > (best.score, -best.val_loss):
+            if best is None or keeps_last or latest.rank > best.rank:
                 best, fetch_best_weights = latest, learner.snapshot()
             patience = trial.epochs if keeps_last else settings.patience
             last_sure_epoch = min(trial.epochs, max(best.epoch, trial.start_epoch) + patience)
@@ -135,6 +136,7 @@ def train_trial(
         curve=tuple(curve),
         predictions=predictions,
         compile_seconds=0.0 if blueprint.has_random_kernels else sum(first_batches.seconds.values()),
+        pooling=best.pooling,
     )
     if fetch_best_weights is None:
         assert parent is not None
@@ -145,7 +147,7 @@ def train_trial(
 def _make_learner(
     trial: Trial, blueprint: Blueprint, data: FoldData, settings: TrialSettings, parent: Checkpoint | None
 ) -> Learner | RandomKernelLearner:
-    output_biases = None
+    output_biases = data.task.starting_logits(data.targets[data.train])
     state = parent.state if parent else initial_state(blueprint, trial.seed, output_biases)
     if blueprint.has_random_kernels:
         return RandomKernelLearner(blueprint, data, state, trial.seed)
@@ -194,13 +196,20 @@ def _validate(
     for batch in learner.validation_logits():
         batches.append(batch)
         observer.batch_done(0)
-    logits, task, held_out = learner.row_logits(np.concatenate(batches)), data.task, data.held_out
+    logits = np.concatenate(batches)
     if not np.isfinite(logits).all():
         raise _DivergedError(f"the validation outputs overflowed in epoch {epoch}")
+    scored = [_score(data, settings, epoch, pooled, pooling) for pooling, pooled in learner.row_logits(logits).items()]
+    return max(scored, key=lambda result: result.rank)
+
+
+def _score(data: FoldData, settings: TrialSettings, epoch: int, logits: Floats, pooling: str | None) -> ScoredEpoch:
+    task, held_out = data.task, data.held_out
     outputs, losses = task.outputs_and_losses(logits, held_out.y, data.target_scaling)
     return ScoredEpoch(
         epoch=epoch,
         score=task.objective(settings.metric, held_out.labels, held_out.pool(outputs)),
         val_loss=float(held_out.units.mean(losses).mean()),
         predictions=outputs.astype(task.output_dtype),
+        pooling=pooling,
     )

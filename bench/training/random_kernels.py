@@ -74,9 +74,9 @@ class RandomKernelLearner:
         for features in self._batch_features(batches_on_device(self._data.validation, self._batch_size)):
             yield features @ self._arrays[-2] + self._arrays[-1]
 
-    def row_logits(self, logits: Floats) -> Floats:
+    def row_logits(self, logits: Floats) -> dict[str | None, Floats]:
         """Return the logits as they are, since this network takes whole rows."""
-        return logits
+        return {None: logits}
 
     def _load(self) -> None:
         """Copy the kernels into the Keras layers."""

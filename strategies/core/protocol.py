@@ -83,6 +83,7 @@ class Result:
     error: str | None = None
     predictions: NDArray[np.float32] | None = field(default=None, compare=False, repr=False)
     compile_seconds: float = field(default=0.0, compare=False)  # the part of the first epoch spent compiling
+    pooling: str | None = None  # of the windows, for a network that has any and was validated
 
     @property
     def has_model(self) -> bool:

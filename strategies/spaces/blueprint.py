@@ -10,6 +10,9 @@ from typing import Any
 
 POOL_SIZE = 2
 FILTER_REACH = 8  # the length of the low-pass filter before downsampling, in downsampled samples
+# Each way to pool windows, with the weight that it gives to their highest logit. Their mean has the rest.
+MAX_SHARES = {"mean": 0.0, "both": 0.5, "max": 1.0}
+BEST_POOLING = "best"
 _RANDOM_KERNEL_DILATIONS = 10
 _SPANS_PER_CROP = 4  # an epoch takes one crop of a row for about this many windows' worth of its samples
 
@@ -127,7 +130,7 @@ class Windows:
 
     length: int  # of what the network sees, after downsampling
     downsampling: int = 1
-    pooling: str = "mean"  # or max, or both for the mean of those two
+    pooling: str = "mean"  # a key of MAX_SHARES, or BEST_POOLING for the one that validates best
     augmentation: Augmentation = Augmentation()
 
     @property
@@ -141,9 +144,9 @@ class Windows:
         return max(1, self.span // 2)
 
     @property
-    def max_share(self) -> float:
-        """Return the weight of the windows' highest logit in a row's logit. Their mean has the rest."""
-        return {"mean": 0.0, "both": 0.5, "max": 1.0}[self.pooling]
+    def poolings(self) -> tuple[str, ...]:
+        """Return the ways to pool that validation compares."""
+        return tuple(MAX_SHARES) if self.pooling == BEST_POOLING else (self.pooling,)
 
     def count(self, samples: Any) -> Any:
         """Return how many windows cover a row of so many samples, or each of an array of rows."""

@@ -40,7 +40,7 @@ def _first_window(signals: SignalSummary) -> Config:
     return {
         "window/length": min(WINDOW_LENGTHS, key=lambda length: abs(log(length / wanted))),
         "window/downsampling": downsampling,
-        "window/pool": "both",
+        "window/pool": "best",
         "augment/gain": 0.1,
         "augment/inversion": 0.0,
         "augment/channel_dropout": 0.0,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from nas1d.strategies.spaces.blueprint import FILTER_REACH, Augmentation, Blueprint, Shape, Windows
+from nas1d.strategies.spaces.blueprint import BEST_POOLING, FILTER_REACH, Augmentation, Blueprint, Shape, Windows
 from nas1d.strategies.spaces.space import Config, DataSummary, Parameter, SignalSummary, Space, Value
 
 LONG_ROW = 512  # samples; by default, data with no longer row is not cut into windows
@@ -22,7 +22,7 @@ def _windowed(name: str, values: tuple[Value, ...], bounds: tuple[float, float] 
 _PARAMETERS = (
     Parameter("window/length", (WHOLE_ROW, *WINDOW_LENGTHS), bounds=(0, 10**6)),
     _windowed("window/downsampling", (1, 2, 3, 4, 6, 8), bounds=(1, 256)),
-    _windowed("window/pool", ("both", "max", "mean")),
+    _windowed("window/pool", (BEST_POOLING, "both", "max", "mean")),
     _windowed("augment/gain", (0.0, 0.1, 0.2)),
     _windowed("augment/inversion", (0.0, 0.2, 0.5)),
     _windowed("augment/channel_dropout", (0.0, 0.05, 0.1, 0.2)),
