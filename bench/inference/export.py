@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -33,7 +34,7 @@ def export(model: Model, form: str, path: Path) -> float:
     expected = np.asarray(model.keras_model(x))
     with tempfile.TemporaryDirectory() as folder:
         draft = Path(folder, f"model{SUFFIXES[form]}")
-        model.keras_model.export(str(draft), format=form, verbose=False)
+        model.keras_model.export(str(draft), format=form, verbose=False, **_signature(model, form))
         # Outputs that are no probabilities may be in any unit.
         unit = 1.0
         if not model.task.has_probabilities and expected.any():
@@ -47,10 +48,22 @@ def export(model: Model, form: str, path: Path) -> float:
     return gap
 
 
+def _signature(model: Model, form: str) -> dict[str, Any]:
+    """Return the option that fixes the length for LiteRT, whose converter needs that."""
+    import keras
+
+    if form == "litert" and model.metadata.any_length:
+        return {"input_signature": [keras.InputSpec(shape=(None, model.length, model.channels), dtype="float32")]}
+    return {}
+
+
 def _probe_rows(model: Model) -> Floats:
     """Return noisy random walks on the training rows' scale, since the model folder holds no data."""
     rng, shape = np.random.default_rng(0), (_ROWS, model.length, model.channels)
     walks = rng.normal(size=shape).cumsum(axis=1) / np.sqrt(model.length) + rng.normal(0, 0.1, shape)
+    if model.metadata.any_length:
+        for walk, length in zip(walks, np.linspace(model.length, model.length // 4, _ROWS, dtype=int), strict=True):
+            walk[length:] = np.nan
     return np.asarray(walks * model.metadata.input_deviation + model.metadata.input_mean, np.float32)
 
 
