@@ -133,7 +133,7 @@ def network_batch_size(blueprint: Blueprint) -> int:
     return min(512, max(1, _VALUES_AT_ONCE // widest))
 
 
-def batch_rows(blueprints: Sequence[Blueprint], longest: int = 1) -> int:
+def batch_rows(blueprints: Sequence[Blueprint], longest: int) -> int:
     """Return how many rows of the longest length the average of these networks should predict at once."""
     return min(
         max(1, network_batch_size(blueprint) // (blueprint.windows.count(longest) if blueprint.windows else 1))

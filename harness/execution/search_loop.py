@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from nas1d.bench.data.search_rows import SearchRows
+from nas1d.bench.data.signal_summary import summarise_signals
 from nas1d.bench.results.journal import Asked, Ended, Journal, RunStatus, Told, append
 from nas1d.bench.training.checkpoint import load_predictions
 from nas1d.harness.errors import HaltError
@@ -22,6 +23,7 @@ from nas1d.strategies.core.protocol import Result
 from nas1d.strategies.core.registry import create, load_with_digest
 from nas1d.strategies.core.search import Search, Trial
 from nas1d.strategies.spaces.blueprint import Blueprint
+from nas1d.strategies.spaces.windows import LONG_ROW
 
 MAX_FAILURES_IN_A_ROW = 100
 _POLL_SECONDS = 0.1
@@ -46,8 +48,15 @@ def _run_search(job: Job, rows: SearchRows, rows_to_score: int, origin: float) -
     strategy_class, digest = load_with_digest(job.strategy.name)
     if digest != job.source_digest:
         raise HaltError(f"the source of {job.strategy.name} changed during the study; restore it to resume")
+    may_cut_windows = job.settings.windows or job.shape.length > LONG_ROW
     context = make_context(
-        job.settings, shape=job.shape, caps=job.caps, seed=job.seed, held_out=rows.held_out, rows=rows_to_score
+        job.settings,
+        shape=job.shape,
+        caps=job.caps,
+        seed=job.seed,
+        held_out=rows.held_out,
+        rows=rows_to_score,
+        signals=summarise_signals(rows.inputs) if may_cut_windows else None,
     )
     status: RunStatus
     try:
