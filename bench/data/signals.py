@@ -12,7 +12,7 @@ from nas1d.bench.data.arrays import Floats, Indices, require_within_limit, threa
 from nas1d.bench.data.row_summary import RowSummary, summarise
 from nas1d.strategies.core.errors import InputError
 
-_VALUES_IN_CACHE = 2**18
+_VALUES_IN_CACHE = 2**17
 
 
 class Signals:

@@ -21,13 +21,14 @@ Encoder = Callable[[Floats], Codes]
 _MAX_RUN, _MIN_RUN = 16, 4  # samples; powers of 2
 _MIN_CHANGES = 3  # of the code, within an anchor
 _MULTIPLIER = 0x9E3779B97F4A7C15
-_FILTER_BITS = 24
+_MAX_FILTER_BITS, _SLOTS_EACH = 24, 16
 _VALUES_SAMPLED = 2**18
 _SAMPLES_AT_ONCE = 2**17
 _END = 128  # samples at either end of a row, where its anchors are looked for first
 _SLOPE_LEVELS = 32
 _TOLERANCE = 0.005  # of a typical step, for rounding
 _MIN_AGREEING_SHARE = 0.85  # of the shared steps; gaps were filled in each row by itself
+_STEPS_TRIED, _MIN_TRIED_SHARE = 256, 0.4  # so far below that share that no true link fails by chance
 _MAX_CHANCE_LINKS = 0.1  # expected among all pairs of rows
 _MIN_CHANCE = 0.025  # that two unrelated steps agree, since neighbouring steps are alike
 _RECURRENCE_TERMS = 7  # enough for three tones
@@ -44,6 +45,7 @@ def find_chains(x: Floats | Signals) -> Chains:
     signal = signals.with_channels(slice(channel, channel + 1))
     candidates = [_candidate_links(signal, encode, run) for encode in (_exact_codes, _slope_codes)]
     links = np.unique(np.concatenate(candidates), axis=0)
+    links = links[np.concatenate([_may_hold(signal, piece) for piece in in_pieces(links, _STEPS_TRIED)])]
     links = links[_verify_links(signal, links, chance)]
     # A long record that is linked to nothing must not make all the others seem to reach as far.
     return lay_out(links, count, int(signals.lengths[links[:, :2]].max(initial=1)))
@@ -122,24 +124,51 @@ def _runs_like_anchors(
 
     Cut into blocks of half a run, the codes have a whole block within every run. So only blocks are looked up at first.
     """
-    half, shift = run // 2, np.uint64(64 - _FILTER_BITS)
-    is_wanted = np.zeros(2**_FILTER_BITS, bool)
-    offsets_wanted = np.zeros(2**_FILTER_BITS, np.uint8)  # a bit for each place that the block has in some anchor
+    half = run // 2
+    runs_wanted, blocks_wanted = _Filter(len(anchors)), _Filter(len(anchors) * half)
     for piece in in_pieces(anchors, span):
-        codes = encode(samples[piece[:, None] + np.arange(span)])
-        is_wanted[_run_hashes(codes) >> shift] = True
+        words = _words(encode(samples[piece[:, None] + np.arange(span)]).ravel(), half)
+        starts = run * np.arange(len(piece))
+        runs_wanted.add(_two_words(words, starts, half), 1)
         for offset in range(half):
-            offsets_wanted[_run_hashes(codes[:, offset : offset + half]) >> shift] |= 1 << offset
+            blocks_wanted.add(words[starts + offset], 1 << offset)
     for first in range(0, len(samples) - span + 1, _SAMPLES_AT_ONCE):
         codes = encode(samples[first : first + _SAMPLES_AT_ONCE + span - 1])
-        bits = offsets_wanted[_run_hashes(codes[: len(codes) // half * half].reshape(-1, half)) >> shift]
-        blocks = np.flatnonzero(bits)
-        hits, offsets = np.divmod(np.flatnonzero(np.unpackbits(bits[blocks], bitorder="little")), 8)
-        starts = blocks[hits] * half - offsets
+        words = _words(codes, half)
+        bits = blocks_wanted.flags(words[::half])  # one for each place that the block has in some anchor
+        blocks = np.flatnonzero(bits != 0)
+        hits = np.flatnonzero(np.unpackbits(bits[blocks], bitorder="little").view(bool))
+        starts = blocks[hits >> 3] * half - (hits & 7)
         starts = starts[(starts >= 0) & (starts + run <= len(codes))]
-        hashes = _run_hashes(np.lib.stride_tricks.sliding_window_view(codes, run)[starts])
-        is_kept = is_wanted[hashes >> shift]
-        yield first + starts[is_kept], hashes[is_kept]
+        starts = starts[runs_wanted.flags(_two_words(words, starts, half)) != 0]
+        yield first + starts, _run_hashes(np.lib.stride_tricks.sliding_window_view(codes, run)[starts])
+
+
+class _Filter:
+    """Remembers eight flags for each of some numbers. Another number rarely seems to have one."""
+
+    def __init__(self, count: int) -> None:
+        bits = min(_MAX_FILTER_BITS, (count * _SLOTS_EACH).bit_length())
+        self._slots, self._shift = np.zeros(2**bits, np.uint8), np.uint64(64 - bits)
+
+    def add(self, numbers: Hashes, flag: int) -> None:
+        self._slots[self._places(numbers)] |= flag
+
+    def flags(self, numbers: Hashes) -> NDArray[np.uint8]:
+        return self._slots.take(self._places(numbers))
+
+    def _places(self, numbers: Hashes) -> Indices:
+        return (numbers * np.uint64(_MULTIPLIER) >> self._shift).view(np.int64)
+
+
+def _words(codes: Codes, size: int) -> Hashes:
+    """Shorten each code to a byte, and return the `size` bytes from each on as one number, without copying them."""
+    short = (codes * np.uint32(_MULTIPLIER >> 32) >> np.uint32(24)).astype(np.uint8)
+    return np.ndarray(len(short) - size + 1, f"u{size}", short, strides=(1,))
+
+
+def _two_words(words: Hashes, starts: Indices, size: int) -> Hashes:
+    return np.asarray(words[starts] * np.uint64(_MULTIPLIER) ^ words[starts + size])
 
 
 def _candidate_links(signal: Signals, encode: Encoder, run: int) -> Indices:
@@ -169,6 +198,20 @@ def _candidate_links(signal: Signals, encode: Encoder, run: int) -> Indices:
     return np.asarray(links[is_same_run & (rows[earlier] != rows[later])])
 
 
+def _may_hold(signal: Signals, links: Indices) -> Mask:
+    """Return which links are worth verifying: all but those of long rows that plainly differ at a sample of steps."""
+    firsts = signal.starts[links[:, 0]] + links[:, 2], signal.starts[links[:, 1]]
+    shared_steps = np.minimum(signal.lengths[links[:, 0]] - links[:, 2], signal.lengths[links[:, 1]]) - 1
+    long = np.flatnonzero(shared_steps > 2 * _STEPS_TRIED)
+    tried, samples = np.arange(_STEPS_TRIED) * shared_steps[long, None] // _STEPS_TRIED, signal.samples[:, 0]
+    places = [first[long, None] + tried for first in firsts]
+    earlier, later = (samples[place + 1].astype(np.float64) - samples[place] for place in places)
+    compared = ((earlier != 0) & (later != 0)).sum(axis=1)
+    may_hold = np.ones(len(links), bool)
+    may_hold[long] = (compared < _STEPS_TRIED // 4) | (_agreeing_steps(earlier, later) >= _MIN_TRIED_SHARE * compared)
+    return may_hold
+
+
 def _verify_links(signal: Signals, links: Indices, chance: float) -> Mask:
     """Return which links hold, comparing each later row with the stretch of the earlier one that it would cover."""
     earlier_rows, true_steps = np.unique(links[:, 0]), np.zeros(len(signal), np.int64)
@@ -186,13 +229,18 @@ def _verify_links(signal: Signals, links: Indices, chance: float) -> Mask:
 
 def _agree(earlier: NDArray[np.float64], later: NDArray[np.float64], chance: float, count: int) -> Mask:
     """Return for which pairs most of the steps agree, and more than by chance among `count` rows."""
-    moves, both_move = (earlier != 0) | (later != 0), (earlier != 0) & (later != 0)
-    gain = _medians(later / np.where(both_move, earlier, 1), both_move)
-    is_close = np.abs(later - gain * earlier) <= _TOLERANCE * _medians(np.abs(later), both_move)
-    agreeing, total = (both_move & is_close).sum(axis=1), moves.sum(axis=1)
+    agreeing, total = _agreeing_steps(earlier, later), ((earlier != 0) | (later != 0)).sum(axis=1)
     # One agreement comes free with the gain.
     by_chance = bdtrc(np.maximum(agreeing - 2, 0), np.maximum(total - 1, 1), chance) * count**2
     return np.asarray((agreeing > 1) & (agreeing >= _MIN_AGREEING_SHARE * total) & (by_chance <= _MAX_CHANCE_LINKS))
+
+
+def _agreeing_steps(earlier: NDArray[np.float64], later: NDArray[np.float64]) -> Indices:
+    """Count, for each pair, the steps at which both rows move, and by the same amount but for a gain."""
+    both_move = (earlier != 0) & (later != 0)
+    gain = _medians(later / np.where(both_move, earlier, 1), both_move)
+    is_close = np.abs(later - gain * earlier) <= _TOLERANCE * _medians(np.abs(later), both_move)
+    return np.asarray((both_move & is_close).sum(axis=1))
 
 
 def _medians(values: NDArray[np.float64], counted: Mask) -> NDArray[np.float64]:
