@@ -127,5 +127,5 @@ def _save_archive(source: str, out: Path, reading: ReadOptions) -> str:
     dataset = load_dataset(source, reading)
     provenance = {"prepared_by": "nas1d-bench", "source": source, "task": dataset.task.name}
     y = dataset.decoded_labels
-    _save(out, {"x": dataset.x, "y": y, "split": dataset.given_split, "recipe": json.dumps(provenance)})
+    _save(out, {**dataset.inputs.as_arrays(), "y": y, "split": dataset.given_split, "recipe": json.dumps(provenance)})
     return "\n".join([*dataset.notes, f"Saved {len(y):,} rows in {out}"])

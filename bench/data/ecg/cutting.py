@@ -15,7 +15,7 @@ from nas1d.bench.data.ecg.detectors.peaks import MIN_RATE, find_peaks
 from nas1d.bench.data.ecg.detectors.quality import HUM, MISSING, bad_samples_by_lead
 from nas1d.bench.data.ecg.formats.records import Record
 from nas1d.bench.data.ecg.leads import Lead, find_lead, lead_key
-from nas1d.bench.data.gaps import fill_gaps
+from nas1d.bench.data.gaps import fill_channel
 
 INCOMPLETE_BEAT = "incomplete beat"
 _FILTER_PERIODS = 3.3  # of the band's lowest edge; with a Hamming window the slope is then as wide as that edge is high
@@ -162,8 +162,7 @@ def _without_gaps(lead: Lead) -> Floats:
         return samples
     if not known.any():
         raise DroppedError(MISSING, lead=lead.name)
-    filled = fill_gaps(np.where(known, samples, np.nan)[None, :, None])[0].ravel()
-    return np.pad(filled, (0, len(samples) - len(filled)), mode="edge")
+    return fill_channel(np.where(known, samples, np.nan))
 
 
 def _detect_beats(samples: Floats, rate: float) -> Indices:

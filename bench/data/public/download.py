@@ -84,6 +84,7 @@ class PhysioNet:
         self._url = physionet_url(database)
         self.folder = local_copy or cache_folder(database)
         self._checksums: Mapping[str, str] | None = None
+        self._listings: dict[str, set[str]] = {}  # asking the disk for each file of a large database is slow
         if local_copy is None:
             listing = download(f"{self._url}/SHA256SUMS.txt", self.folder / "SHA256SUMS.txt", checksum=None)
             lines = (line.split() for line in listing.read_text(errors="replace").splitlines())
@@ -100,7 +101,11 @@ class PhysioNet:
             return False
         if self._checksums is not None:
             return name in self._checksums
-        return os.path.isfile(f"{self.folder}/{name}")  # noqa: PTH113 (a Path for each of 44,000 files takes a second)
+        subfolder, _, file = name.rpartition("/")
+        if subfolder not in self._listings:
+            path = self.folder / subfolder
+            self._listings[subfolder] = {child.name for child in os.scandir(path)} if path.is_dir() else set()
+        return file in self._listings[subfolder]
 
     def fetch(self, names: list[str]) -> None:
         """Download those of the files that are not in the cache yet. With a local copy it does nothing."""

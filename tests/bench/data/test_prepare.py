@@ -254,7 +254,9 @@ def test_prepared_records_feed_a_study_with_a_site_held_out(records, prepare, ou
 def test_a_model_of_whole_records_pads_only_what_is_nearly_long_enough(tmp_path, seconds, rows):
     write_wfdb(tmp_path / "a", leads_of(seconds=seconds))
     trained = PreprocessingConfig(leads=("II",), units=("mV",), rate=100, band=())
-    config = preprocessing_for_records(SimpleNamespace(recipe=trained, length=1_000, description={"shortest": 1_000}))
+    config = preprocessing_for_records(
+        SimpleNamespace(recipe=trained, any_length=False, length=1_000, description={"shortest": 1_000})
+    )
     record = cut_new_record(config, RecordEntry("a", tmp_path / "a.hea"))
     if rows:
         assert record.x.shape == (rows, 1_000, 1)

@@ -22,6 +22,7 @@ _SIGNAL_LINE = re.compile(
 class Signal(NamedTuple):
     """Says how one signal's stored counts become physical values."""
 
+    number: int  # from 1
     name: str
     rate: float
     gain: float  # 0 if it is not given
@@ -55,6 +56,7 @@ def plain_header(lines: list[str]) -> PlainHeader | None:
         return None
     signals = [
         Signal(
+            number=number,
             name=match["name"],
             rate=float(record[2]),
             gain=float(match["gain"]),
@@ -62,7 +64,7 @@ def plain_header(lines: list[str]) -> PlainHeader | None:
             unit=match["unit"],
             checksum=int(match["checksum"]),
         )
-        for match in matches
+        for number, match in enumerate(matches, 1)
     ]
     file, offset = files.pop()
     return PlainHeader(file, byte_offset=int(offset or 0), frames=int(record[3]), date=day, signals=signals)

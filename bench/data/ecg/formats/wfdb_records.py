@@ -21,6 +21,7 @@ from nas1d.bench.data.ecg.leads import Lead, by_key, scaled_lead
 _DEFAULT_GAIN = 200.0  # the format's, where a header gives none
 _NO_FILE = "~"  # a gap between segments, or a signal that is not stored
 _MATLAB_5_HEADER_BYTES = 128
+_MAX_PLAIN_VALUES = 10**7  # beyond it the library is as quick, and one lead at a time takes less memory
 _MISSING_COUNT = -(2**15)  # in format 16
 
 
@@ -44,9 +45,10 @@ def _fields(day: date | None, comments: list[str], of_segments: dict[str, str]) 
 
 
 def _read_plain(folder: Path, header: PlainHeader) -> list[Lead]:
-    """Return the leads of a plain record, or none if its file is not as described. The library then says why."""
+    """Return the leads of a plain record, or none to leave it to the library, which says what is wrong."""
     values = header.frames * len(header.signals)
-    _check_size(values)
+    if values > _MAX_PLAIN_VALUES:
+        return []
     try:
         with (folder / header.file).open("rb") as file:
             _refuse_later_matlab(file, header.byte_offset)
@@ -57,21 +59,25 @@ def _read_plain(folder: Path, header: PlainHeader) -> list[Lead]:
     if len(content) < 2 * values:
         return []
     counts = np.frombuffer(content, "<i2").reshape(header.frames, -1).T.copy()
-    stored = zip(header.signals, counts, counts == _MISSING_COUNT, strict=True)
-    return [_physical_lead(number, *signal) for number, signal in enumerate(stored, 1)]
+    return _physical_leads(header.signals, counts, missing=counts == _MISSING_COUNT)
 
 
-def _physical_lead(number: int, signal: Signal, counts: NDArray[np.integer], missing: Mask) -> Lead:
-    """Return a signal's stored counts as a lead, and verify its checksum."""
-    # Writers that compute no checksum give 0, and some keep only 15 of its bits.
-    if signal.checksum and (int(counts.sum(dtype=np.int64)) - signal.checksum) % 2**15:
-        raise ValueError(
-            f"signal {signal.name or number} fails its checksum, so its file is damaged or is not the one "
-            "that the header describes; copy it again or, if it was changed on purpose, set the checksums to 0"
-        )
-    samples = (counts.astype(np.float64) - signal.baseline) / (signal.gain or _DEFAULT_GAIN)
+def _physical_leads(signals: list[Signal], counts: NDArray[np.integer], missing: Mask) -> list[Lead]:
+    """Return stored counts, as signals x samples, as leads. It verifies their checksums."""
+    for signal, total in zip(signals, counts.sum(axis=1, dtype=np.int64).tolist(), strict=True):
+        # Writers that compute no checksum give 0, and some keep only 15 of its bits.
+        if signal.checksum and (total - signal.checksum) % 2**15:
+            raise ValueError(
+                f"signal {signal.name or signal.number} fails its checksum, so its file is damaged or is not the one "
+                "that the header describes; copy it again or, if it was changed on purpose, set the checksums to 0"
+            )
+    samples = counts - np.array([[signal.baseline] for signal in signals], np.float64)
+    samples /= [[signal.gain or _DEFAULT_GAIN] for signal in signals]
     samples[missing] = np.nan
-    return scaled_lead(signal.name, samples.astype(np.float32), rate=signal.rate, unit=signal.unit)
+    return [
+        scaled_lead(signal.name, values, rate=signal.rate, unit=signal.unit)
+        for signal, values in zip(signals, samples.astype(np.float32), strict=True)
+    ]
 
 
 @contextmanager
@@ -131,6 +137,7 @@ def _read_signals(path: Path, header: Any) -> list[Lead]:
     leads: list[Lead] = []
     for number, (described, counts) in enumerate(zip(header.signals, stored, strict=True), 1):
         signal = Signal(
+            number=number,
             name=described.name or "",
             rate=header.fs * (described.samples_per_frame or 1),
             gain=described.adc_gain,
@@ -138,7 +145,7 @@ def _read_signals(path: Path, header: Any) -> list[Lead]:
             unit=described.units or "",
             checksum=described.checksum if header.n_frames and not described.skew else 0,
         )
-        leads.append(_physical_lead(number, signal, counts.data, missing=np.ma.getmaskarray(counts)))
+        leads += _physical_leads([signal], counts.data[None], missing=np.ma.getmaskarray(counts)[None])
     return leads
 
 
