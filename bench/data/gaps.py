@@ -2,22 +2,9 @@
 
 import numpy as np
 
-from nas1d.bench.data.arrays import Floats, Indices, Mask, require_within_limit
+from nas1d.bench.data.arrays import Floats, Indices, Mask
 from nas1d.bench.data.signals import Signals
 from nas1d.strategies.core.errors import InputError
-
-
-def stack_padded(pieces: list[Floats]) -> Floats:
-    """Join arrays of rows x length x channels. It empties `pieces` as it goes, so that nothing is held twice."""
-    shape = (sum(map(len, pieces)), max(piece.shape[1] for piece in pieces), pieces[0].shape[2])
-    require_within_limit(shape, "cut the longest rows")
-    x, end = np.empty(shape, np.float32), shape[0]
-    while pieces:
-        piece = pieces.pop()
-        rows = x[end - len(piece) : end]
-        rows[:, : piece.shape[1]], rows[:, piece.shape[1] :] = piece, np.nan
-        end -= len(piece)
-    return x
 
 
 def fill_channel(samples: Floats) -> Floats:
@@ -74,8 +61,3 @@ def _refuse(rows: Mask, fault: str) -> None:
             f"x has {fault} in {rows.sum():,} of its rows, first in row {rows.argmax()} (counting from 0); "
             "drop or fix those rows"
         )
-
-
-def fill_gaps(x: Floats) -> tuple[Floats, list[str]]:
-    """Fill the gaps of rows x length x channels."""
-    return np.apply_along_axis(fill_channel, 1, x), []

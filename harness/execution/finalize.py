@@ -15,6 +15,7 @@ from nas1d.harness.execution.final_model import assemble_model, fit_postprocessi
 from nas1d.harness.execution.final_scores import score_model
 from nas1d.harness.execution.model_description import describe_model
 from nas1d.harness.execution.trainer import use_device
+from nas1d.harness.execution.window_pooling import with_chosen_pooling
 from nas1d.harness.study.job import RunSpec
 from nas1d.strategies.core.search import Trial
 
@@ -28,6 +29,7 @@ def finalize_model(spec: RunSpec, rows: SearchRows, final: list[Trial], scored: 
     searched = split.searched_rows
     scalings = {fold: rows.inputs.fit_scaling(rows.fold(fold)[0]) for fold in {trial.fold for trial in final}}
     postprocessing = fit_postprocessing(job, dataset, searched, rows, final)
+    final = with_chosen_pooling(job, final)
 
     draft = job.folder.scratch / f"{os.getpid()}.keras"
     assemble_model(job, rows, final, scalings, postprocessing).save(draft)

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 
 _KEY = r"s?(ids?|no|nr|num|numbers?|code|key)?"
 
@@ -19,6 +20,8 @@ INDEX = rf"|unnamed\d*|indexlevel\d+|level\d|index|idx|(row|beat|case|series|seg
 
 # A hyphen after a letter joins; elsewhere it is a minus sign.
 NUMBER = re.compile(r"(?:(?<![^\W_])-)?\d+(?:[.,]\d+)?(?:e[-+]\d+)?", re.ASCII)
+_WHOLE_NUMBER = re.compile(r"(-?[0-9]+)[.,]0+")
+_LEADING_ZEROS = re.compile(r"^0+(?=[0-9]+$)")
 
 MISSING_SAMPLE = ("", "nan", "na", "?")
 # What a spreadsheet shows for a look-up that found nothing, and for a formula that failed, in several languages.
@@ -40,6 +43,7 @@ _LOOKALIKES = (
 )
 
 
+@lru_cache(4096)  # the same few names are looked up for every record
 def bare(name: str) -> str:
     """Return a name in lower case, without spaces or punctuation."""
     return re.sub(r"[\W_]", "", name.casefold())
@@ -52,12 +56,14 @@ def is_named(name: str, pattern: str) -> bool:
 
 def plain(cell: str) -> str:
     """Return a cell without surrounding spaces, and without the `.0` that spreadsheets add to whole numbers."""
-    return re.sub(r"^(-?[0-9]+)[.,]0+$", r"\1", cell.strip())
+    cell = cell.strip()
+    whole = _WHOLE_NUMBER.fullmatch(cell)
+    return whole[1] if whole else cell
 
 
 def visible(cell: str) -> str:
     """Return a cell as it looks, with one form for each space, dash and accented letter."""
-    return " ".join(unicodedata.normalize("NFKC", cell).translate(_LOOKALIKES).split())
+    return " ".join((cell if cell.isascii() else unicodedata.normalize("NFKC", cell).translate(_LOOKALIKES)).split())
 
 
 def tidied(spelling: str, others: Collection[str]) -> str:
@@ -68,7 +74,7 @@ def tidied(spelling: str, others: Collection[str]) -> str:
 
 def loose(cell: str) -> str:
     """Return the form in which cells are compared: normalised, in lower case and without leading zeros."""
-    return re.sub(r"^0+(?=[0-9]+$)", "", plain(visible(cell)).casefold())
+    return _LEADING_ZEROS.sub("", plain(visible(cell)).casefold())
 
 
 def listed(names: Iterable[object], most: int = 6) -> str:

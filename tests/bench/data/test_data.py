@@ -144,7 +144,7 @@ def test_the_fingerprint_follows_every_array(tmp_path, name):
         ({"y": spoiled(np.arange(60.0) % 2, np.nan)}, "y is missing in row 7"),
         ({"y": np.zeros(60)}, "one class"),
         ({"y": np.arange(60)}, "60 different labels"),
-        ({"y": np.ones((60, 2))}, "not one-hot"),
+        ({"y": np.full((60, 2), 2)}, "not one-hot"),
         ({"groups": spoiled(GROUPS.astype(str), "nan")}, "groups is missing in row 7"),
         ({"split": np.array(["train", "dev"] * 30)}, "'dev' in row 1"),
         ({"split": np.array(["train"] * 60)}, "both train and test"),
