@@ -17,6 +17,7 @@ from ecgs import heart, write_wfdb
 from nas1d.bench.data.dataset import make_dataset
 from nas1d.bench.data.ecg.entries import find_entries
 from nas1d.bench.data.ecg.new_records import cut_new_record
+from nas1d.bench.data.inputs import Inputs
 from nas1d.bench.data.scaling import Scaling
 from nas1d.bench.data.search_rows import SearchRows
 from nas1d.bench.data.splitting.splits import make_split
@@ -162,18 +163,24 @@ def test_another_sampling_rate_is_refused_with_both_rates(trained, command, tmp_
     assert "at 250 Hz, and the model was trained at 500" in command(name, trained[0], tmp_path / "slow.csv", status=2)
 
 
+def reasons_of_training_rows(x, strata):
+    inputs = Inputs(x)
+    measures = Measures.of(inputs, np.arange(len(x)), inputs.lengths, inputs.longest)
+    return UsualRows.of(inputs, strata).reasons(measures, ["I"], FOR_ONE_ROW)
+
+
 def test_what_a_rare_class_is_like_is_usual():
     x = np.random.default_rng(0).normal(size=(1000, 50, 1)).astype(np.float32)
     x[:4], x[4:8], strata = 0, x[4:8] / 100, np.minimum(np.arange(1000) // 4, 3)
     x[8:12, 20] += 1000
-    reasons = UsualRows.of(x, strata).reasons(Measures.of(x, np.arange(1000)), ["I"], FOR_ONE_ROW)
+    reasons = reasons_of_training_rows(x, strata)
     assert set(reasons) == {""}
 
 
 def test_one_odd_training_row_does_not_make_its_kind_usual():
     x = np.random.default_rng(0).normal(size=(60, 50, 1)).astype(np.float32)
     x[0], x[1] = 0, x[1] + 30
-    reasons = UsualRows.of(x, np.arange(60) % 3).reasons(Measures.of(x, np.arange(3)), ["I"], FOR_ONE_ROW)
+    reasons = reasons_of_training_rows(x, np.arange(60) % 3)[:3]
     assert [reason.partition(":")[0] for reason in reasons] == ["flat signal", "at another level", ""]
 
 
