@@ -7,9 +7,10 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 import pooch
+from requests import Session
 
 from nas1d.bench.data.progress import with_progress
-from nas1d.bench.data.public.transfer import append_url, download_error
+from nas1d.bench.data.public.transfer import append_url, download_error, new_session
 from nas1d.strategies.core.errors import InputError
 
 _CHECKSUM_ATTEMPTS = 2
@@ -38,7 +39,7 @@ def require_folder(local_copy: Path) -> Path:
     return local_copy
 
 
-def download(url: str, path: Path, checksum: str | None, show_bytes: bool = False) -> Path:
+def download(url: str, path: Path, checksum: str | None, show_bytes: bool = False, session: Session | None = None) -> Path:
     """Download a file unless it is there already, and return its path.
 
     The file appears only when it is complete, and has the checksum (`sha256:...`, `md5:...`) if one is known.
@@ -56,7 +57,7 @@ def download(url: str, path: Path, checksum: str | None, show_bytes: bool = Fals
         if checksum is None:
             file.truncate(0)  # nothing would show that the bytes are of an older file
         for _ in range(_CHECKSUM_ATTEMPTS):
-            append_url(url, file, show_bytes=show_bytes)
+            append_url(url, file, show_bytes=show_bytes, shared=session)
             file.flush()
             if _is_valid(partial, checksum):
                 return partial.replace(path)
@@ -113,6 +114,9 @@ class PhysioNet:
         if checksums is None:
             return
         # Unlike an executor, this pool does not hold Ctrl-C up while a thread waits to try again.
-        with ThreadPool(_PARALLEL_DOWNLOADS) as pool:
-            done = pool.imap(lambda name: download(f"{self._url}/{name}", self.folder / name, checksums[name]), names)
-            list(with_progress(done, len(names), "Fetching", "files"))
+        with new_session() as session, ThreadPool(_PARALLEL_DOWNLOADS) as pool:
+
+            def fetch_one(name: str) -> Path:
+                return download(f"{self._url}/{name}", self.folder / name, checksums[name], session=session)
+
+            list(with_progress(pool.imap(fetch_one, names), len(names), "Fetching", "files"))

@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from contextlib import nullcontext
 from http import HTTPStatus
 from importlib.metadata import version
 from typing import IO
@@ -58,11 +59,14 @@ def read_url(url: str) -> bytes:
     return content.getvalue()
 
 
-def append_url(url: str, file: IO[bytes], show_bytes: bool = False) -> None:
-    """Complete a file that holds none, or the start, of the content at a URL."""
+def append_url(url: str, file: IO[bytes], show_bytes: bool = False, shared: requests.Session | None = None) -> None:
+    """Complete a file that holds none, or the start, of the content at a URL.
+
+    A `shared` session keeps its connections open, which for many small files takes most of the time.
+    """
     # The session retries a request until its answer begins. A body that breaks off is retried here, by the same rule.
     retry, max_bytes = _RETRY, file.seek(0, os.SEEK_END)
-    with _session() as session:
+    with nullcontext(shared) if shared else new_session() as session:
         while True:
             with _request(session, url, first_byte=file.seek(0, os.SEEK_END)) as response:
                 try:
@@ -78,7 +82,8 @@ def append_url(url: str, file: IO[bytes], show_bytes: bool = False) -> None:
             retry.sleep()
 
 
-def _session() -> requests.Session:
+def new_session() -> requests.Session:
+    """Return a session that names the product, and tries a failed request again."""
     session = requests.Session()
     session.headers["User-Agent"] = f"{PRODUCT}/{version(PRODUCT)}"
     # A range counts the bytes as they are sent, so they must not be compressed on the way.

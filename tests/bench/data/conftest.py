@@ -1,10 +1,17 @@
-"""Provides the fixtures of the tests that run `prepare` on generated records."""
+"""Provides the fixtures of the tests that run `prepare` on generated records, and on a local server's."""
 
 import csv
+import threading
+from functools import partial
+from http.server import ThreadingHTTPServer
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 import pytest
+
+from mirror import Handler
+from nas1d.bench.data.public import transfer
 
 
 class Prepared(NamedTuple):
@@ -38,3 +45,20 @@ def prepare(command, records, tmp_path):
             return Prepared(dict(arrays), dropped, text)
 
     return call
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    """Return a local server, from which every public data set is downloaded."""
+    root = tmp_path / "site"
+    root.mkdir()
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=root)) as server:
+        server.asked, server.victim = [], ()
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr(transfer, "_RETRY", transfer._RETRY.new(backoff_factor=0))
+        for name in ("NAS1D_PHYSIONET_URL", "NAS1D_ZENODO_URL"):
+            monkeypatch.setenv(name, url)
+        yield SimpleNamespace(root=root, url=url, server=server)
+        server.shutdown()

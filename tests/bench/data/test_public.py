@@ -15,44 +15,10 @@ from ecgs import leads_of, write_beat_marks, write_wfdb
 from nas1d.bench.data.ecg.detectors.peaks import find_peaks
 from nas1d.bench.data.public import transfer
 from nas1d.harness.benchmarks.measure.peaks import measure
+from mirror import list_checksums
 from support import SHARED_DATA
 
 needs_real_data = pytest.mark.skipif(not SHARED_DATA.exists(), reason="the real data is not beside this clone")
-
-
-class Handler(SimpleHTTPRequestHandler):
-    def log_message(self, *_):
-        self.server.asked.append(self.path)
-
-    def translate_path(self, path):
-        return super().translate_path(path.replace("?", "-"))
-
-    def copyfile(self, source, target):
-        content = source.read()
-        target.write(self.server.spoil(content) if self.path.endswith(self.server.victim) else content)
-
-
-@pytest.fixture
-def site(tmp_path, monkeypatch):
-    root = tmp_path / "site"
-    root.mkdir()
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=root)) as server:
-        server.asked, server.victim = [], ()
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}"
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(transfer, "_RETRY", transfer._RETRY.new(backoff_factor=0))
-        for name in ("NAS1D_PHYSIONET_URL", "NAS1D_ZENODO_URL"):
-            monkeypatch.setenv(name, url)
-        yield SimpleNamespace(root=root, url=url, server=server)
-        server.shutdown()
-
-
-def list_checksums(folder):
-    files = [path for path in folder.rglob("*") if path.is_file()]
-    lines = [f"{hashlib.sha256(path.read_bytes()).hexdigest()} {path.relative_to(folder)}\n" for path in files]
-    (folder / "SHA256SUMS.txt").write_text("".join(lines))
-    return folder
 
 
 def publish_mitbih(site):
