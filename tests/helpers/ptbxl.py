@@ -35,7 +35,9 @@ def write_ptbxl(folder, statements, folds=None, rates=(100,), seconds=10):
             write_wfdb(folder / names[rate], twelve_leads(number, codes, rate, seconds), rate)
         fold = folds[number - 1] if folds else (number - 1) % 10 + 1
         likelihoods = dict.fromkeys(codes, 100.0 * (number % 2))
-        lines.append(f'{number},{number + 500}.0,{number}.0,{number % 2},6.0,"{likelihoods}",{fold},{names[100]},{names[500]}')
+        lines.append(
+            f'{number},{number + 500}.0,{number}.0,{number % 2},6.0,"{likelihoods}",{fold},{names[100]},{names[500]}'
+        )
     (folder / "ptbxl_database.csv").write_text("\n".join(lines) + "\n")
     (folder / "scp_statements.csv").write_text(STATEMENTS)
     return folder

@@ -39,7 +39,9 @@ def require_folder(local_copy: Path) -> Path:
     return local_copy
 
 
-def download(url: str, path: Path, checksum: str | None, show_bytes: bool = False, session: Session | None = None) -> Path:
+def download(
+    url: str, path: Path, checksum: str | None, show_bytes: bool = False, session: Session | None = None
+) -> Path:
     """Download a file unless it is there already, and return its path.
 
     The file appears only when it is complete, and has the checksum (`sha256:...`, `md5:...`) if one is known.

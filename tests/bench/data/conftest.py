@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-
 from mirror import Handler
+
 from nas1d.bench.data.public import transfer
 
 

@@ -9,13 +9,13 @@ import zipfile
 
 import numpy as np
 import pytest
+from mirror import list_checksums
+from ptbxl import twelve_leads, write_ptbxl
 
 from ecgs import heart, write_wfdb
-from mirror import list_checksums
 from nas1d.bench.data.ecg import record_reading
 from nas1d.bench.data.loading import load_dataset
 from nas1d.bench.data.reading import ReadOptions
-from ptbxl import twelve_leads, write_ptbxl
 from support import SHARED_DATA
 
 STATEMENTS = [
@@ -127,6 +127,7 @@ def test_a_copy_or_a_flag_that_does_not_fit_is_explained(ptbxl, command, argumen
     assert message in command("inspect", *arguments, "--from", ptbxl, status=2)
 
 
+@pytest.mark.slow
 def test_the_tasks_share_one_cache_and_it_needs_no_ecg_library(original, reads):
     first = load("ptbxl:form", original)
     assert len(reads) == len(STATEMENTS)
@@ -213,6 +214,7 @@ def test_cinc_is_downloaded_with_its_final_labels_and_a_bad_download_is_not_kept
     assert site.server.asked == []
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not SHARED_DATA.exists(), reason="the real data is not beside this clone")
 def test_a_partial_copy_of_the_real_ptbxl_is_read():
     dataset = load("ptbxl:all", SHARED_DATA / "ptbxl")

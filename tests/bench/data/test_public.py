@@ -3,19 +3,14 @@
 import hashlib
 import json
 import shutil
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from mirror import list_checksums
 
 from ecgs import leads_of, write_beat_marks, write_wfdb
 from nas1d.bench.data.ecg.detectors.peaks import find_peaks
-from nas1d.bench.data.public import transfer
 from nas1d.harness.benchmarks.measure.peaks import measure
-from mirror import list_checksums
 from support import SHARED_DATA
 
 needs_real_data = pytest.mark.skipif(not SHARED_DATA.exists(), reason="the real data is not beside this clone")

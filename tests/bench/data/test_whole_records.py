@@ -1,4 +1,4 @@
-"""Tests `prepare` on a user's own whole records: their lengths, their lists of labels, and the quick ways of reading."""
+"""Tests `prepare` on a user's own whole records: their lengths, lists of labels, and the quick ways of reading."""
 
 import json
 
@@ -63,9 +63,10 @@ def test_an_empty_cell_is_no_label_at_all_only_where_the_task_is_given(records, 
 
 
 def test_cells_that_may_be_classes_or_lists_need_a_task_which_the_file_remembers(records, prepare):
-    for number in range(3):
+    cells = ["infarct, old", "infarct", "normal"] * 2
+    for number in range(len(cells)):
         write_wfdb(records / f"r{number}", leads_of(number, seconds=2))
-    table = 'record,label\nr0,"infarct, old"\nr1,infarct\nr2,normal\n'
+    table = "record,label\n" + "".join(f'r{number},"{cell}"\n' for number, cell in enumerate(cells))
     assert "--task classification or --task multilabel" in prepare(APART, labels=table, status=2)
     for task, classes in (("classification", "infarct, old"), ("multilabel", "old")):
         prepare(APART, "--task", task, labels=table)
