@@ -6,7 +6,7 @@ from collections.abc import Collection
 from nas1d.strategies.core.context import Context
 from nas1d.strategies.core.protocol import Budget, Request, Result
 from nas1d.strategies.frugal.candidates import Candidate
-from nas1d.strategies.frugal.plan import FULL_EPOCHS, Plan, Proposal, Unaffordable, is_trainable
+from nas1d.strategies.frugal.plan import Plan, Proposal, Unaffordable, is_trainable
 from nas1d.strategies.frugal.scorer import Scorer
 
 _SHORT_TRIALS_SHARE = 0.25  # of the budget
@@ -96,7 +96,7 @@ class ManyRows(Plan):
             epochs = min(self.full_epochs(candidate), candidate.epochs + self.affordable_epochs(candidate, left))
             if epochs > candidate.epochs and epochs >= self._min_useful_epochs(candidate):
                 self._long_started.add(candidate)
-                return _continuation(candidate, epochs)
+                return continuation(candidate, epochs)
         return None
 
     def _start_long_trial(self, left: Budget) -> Proposal | None:
@@ -118,7 +118,7 @@ class ManyRows(Plan):
             if can_continue and candidate in self._long_ended:
                 epochs = min(self.context.epochs, candidate.epochs + self.affordable_epochs(candidate, left))
                 if epochs > candidate.epochs:
-                    return _continuation(candidate, epochs)
+                    return continuation(candidate, epochs)
         return None
 
     @property
@@ -133,7 +133,7 @@ class ManyRows(Plan):
         if not self._short_epochs:
             seconds_each = _SHORT_TRIALS_SHARE * self.total_seconds / _SHORT_TRIALS_PLANNED
             epochs = round(seconds_each / self.reference_epoch_seconds(fallback=candidate))
-            max_epochs = min(self.context.epochs, FULL_EPOCHS) // 5
+            max_epochs = min(self.context.epochs, self.min_full_epochs) // 5
             self._short_epochs = max(1, min(max_epochs, epochs))
         return self._short_epochs
 
@@ -143,5 +143,6 @@ class ManyRows(Plan):
         return max(1, int(_MIN_USEFUL_SHARE * min(self.full_epochs(candidate), epochs_of_cheapest)))
 
 
-def _continuation(candidate: Candidate, epochs: int) -> Proposal:
+def continuation(candidate: Candidate, epochs: int) -> Proposal:
+    """Return the proposal to train a network on, to so many epochs in all."""
     return candidate, Request(candidate.config, epochs=epochs, schedule=epochs, parent=candidate.trial, adaptive=True)

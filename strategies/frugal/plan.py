@@ -13,9 +13,6 @@ from nas1d.strategies.core.protocol import ALL_ROWS, EXHAUSTED, Answer, Budget, 
 from nas1d.strategies.frugal.candidates import Candidate, neighbour, portfolio
 from nas1d.strategies.spaces.space import Config
 
-# A network is fully trained after this many epochs or this many steps, whichever is more.
-FULL_EPOCHS = 60
-_FULL_STEPS = 2_000
 _NEIGHBOURS_TRIED = 200
 _DRAWS_TRIED = 50
 _SAFE_SHARE = 0.96  # of the time left; the rest is a margin for wrong predictions
@@ -33,6 +30,9 @@ class Unaffordable(NamedTuple):
 
 class Plan(ABC):
     """Decides how `frugal` spends its budget. A subclass proposes the trials and picks the final ensemble."""
+
+    # A network is fully trained after this many epochs or this many steps, whichever is more.
+    min_full_epochs, min_full_steps = 60, 2_000
 
     def __init__(self, context: Context, rng: random.Random, max_members: int) -> None:
         self.context = context
@@ -120,7 +120,7 @@ class Plan(ABC):
         steps = ceil(
             self.context.inputs_per_epoch(candidate.blueprint, ALL_ROWS) / candidate.blueprint.training.batch_size
         )
-        return min(self.context.epochs, max(FULL_EPOCHS, ceil(_FULL_STEPS / steps)))
+        return min(self.context.epochs, max(self.min_full_epochs, ceil(self.min_full_steps / steps)))
 
     def finalize_seconds(self, candidate: Candidate) -> float:
         """Return the seconds that a network adds to saving and scoring the final model."""

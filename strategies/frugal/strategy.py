@@ -1,4 +1,4 @@
-"""Chooses `frugal`'s plan by the number of rows."""
+"""Chooses `frugal`'s plan by the number of rows, and by whether they are cut into windows."""
 
 from collections.abc import Collection, Sequence
 
@@ -6,9 +6,11 @@ from nas1d.strategies.core.context import Context
 from nas1d.strategies.core.errors import require_whole
 from nas1d.strategies.core.protocol import Answer, Budget, Request, Result, Strategy
 from nas1d.strategies.frugal.few_rows import FewRows
+from nas1d.strategies.frugal.long_rows import LongRows
 from nas1d.strategies.frugal.many_rows import ManyRows
-
-FEW_ROWS = 2_000
+from nas1d.strategies.frugal.plan import Plan
+from nas1d.strategies.spaces.modern import FEW_ROWS
+from nas1d.strategies.spaces.windows import has_windows
 
 
 class Frugal(Strategy):
@@ -21,7 +23,9 @@ class Frugal(Strategy):
         super().__init__(context)
         require_whole("few_rows", few_rows, minimum=0)
         require_whole("members", members, minimum=1)
-        plan_class = FewRows if context.searched_rows < few_rows else ManyRows
+        plan_class: type[Plan] = LongRows if has_windows(context.space) else ManyRows
+        if context.searched_rows < few_rows:
+            plan_class = FewRows
         self._plan = plan_class(context, self.rng, max_members=members)
 
     def ask(self, trial: int, left: Budget) -> Answer:

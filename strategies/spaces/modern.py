@@ -7,6 +7,7 @@ from math import ceil
 from nas1d.strategies.spaces.blueprint import Block, Blueprint, Shape, TrainingConfig
 from nas1d.strategies.spaces.space import Config, DataSummary, Parameter, Space, Value, layer_parameters
 
+FEW_ROWS = 2_000
 _MAX_LAYERS = 4
 _MAX_LAYERS_FOR_LONG_ROWS = 6
 _VALUES_FOR_LONG_ROWS = {"positions": (64, 96, 128, 192, 256, 384, 512, 768), "filters": (96, 128, 192)}
@@ -156,7 +157,7 @@ def network_config(head: str, stem: tuple[int, int, int], *layers: tuple[int, in
 
 def _portfolio(data: DataSummary) -> list[Config]:
     """Return networks that are known to do well, with training settings that suit the data."""
-    few_rows = data.rows < 2000
+    few_rows = data.rows < FEW_ROWS
     batch_size = 32 if few_rows else 64
     if data.rows < 100:
         batch_size = 16

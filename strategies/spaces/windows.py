@@ -44,6 +44,11 @@ def with_windows(space: Space, portfolio: Callable[[DataSummary], list[Config]])
     return Space((*space.parameters, *_PARAMETERS), partial(_blueprint, space), portfolio)
 
 
+def has_windows(space: Space) -> bool:
+    """Return whether a space can cut rows into windows."""
+    return any(parameter.name == "window/pool" for parameter in space.parameters)
+
+
 def _blueprint(space: Space, config: Config, shape: Shape) -> Blueprint:
     if config.get("window/length", WHOLE_ROW) == WHOLE_ROW:
         return space.blueprint(config, shape)

@@ -12,7 +12,7 @@ from nas1d.bench.training.step.types import Tensor
 MOMENTUM = 0.9
 _ADAM_STEP_SIZE = 0.2  # the usual root mean square of Adam's update
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
-_ITERATIONS = 5
+_ITERATIONS = 3  # the usual five take a tenth of a small network's step, and learn no faster
 _MIN_SIDE = 16  # a thinner kernel has too few directions to gain
 
 
