@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any
 
 from nas1d.bench.data.readers.names import bare
@@ -99,7 +100,7 @@ class RecordSelection:
     task: str | None = None  # by default the labels decide it
     as_published: bool = False  # no record is dropped for its signal, for its measures or as a duplicate
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         """Return the names of all the columns that the selection uses."""
         conditions = [*self.keep, *self.exclude, self.test_where]

@@ -28,6 +28,7 @@ _ADULT_YEARS = 18
 # To hide who a patient is, databases move dates up to two centuries ahead, and make those over 89 about 300 years old.
 _MAX_YEAR, _HIDDEN_AGES = 2300, (299, 312)
 _BMI_CLASSES = {"underweight": 18.5, "normal": 25, "overweight": 30, "obese": float("inf")}  # WHO's upper bounds
+_MISSING = frozenset(MISSING_KEY)
 _DAYS_IN_YEAR = 365.2425
 # How each unit starts, and what it is in centimetres, kilograms or years.
 _UNITS = {
@@ -41,8 +42,7 @@ class RecordProfile:
     """Interprets a record's metadata, and adds BMI and its class where they can be derived."""
 
     def __init__(self, metadata: Metadata, selection: RecordSelection) -> None:
-        self._metadata = {name: cell for name, cell in metadata.items() if cell.lower() not in MISSING_KEY}
-        self._error_cells = {name for name, cell in metadata.items() if cell.lower() in ERROR_CELLS}
+        self._metadata = {name: cell for name, cell in metadata.items() if cell.lower() not in _MISSING}
         self._selection = selection
         self._cells = metadata
         self._impossible: list[str] = []
@@ -101,8 +101,8 @@ class RecordProfile:
     def exclusion_reason(self) -> str | None:
         """Return why the record is left out, or None if it is used."""
         selection = self._selection
-        for name in selection.columns if self._error_cells else ():
-            if name not in selection.by and not self[name] and bare(name) in self._error_cells:
+        for name in selection.columns:
+            if not self[name] and name not in selection.by and self._cells.get(bare(name), "").lower() in ERROR_CELLS:
                 return f"a spreadsheet's error as its {name}"
         for condition in selection.keep:
             if not condition.holds(self[condition.column]):

@@ -94,7 +94,8 @@ def prepare(cohort: Cohort, config: PreprocessingConfig, mapper: Mapper = map) -
                 "give a condition that holds for only some of them"
             )
     arrays["recipe"] = np.array(json.dumps(_provenance(replace(cohort, selection=selection), config, exclusions)))
-    return PreparedCohort(_take_signals(records).as_arrays() | arrays, config, exclusions, notes)
+    cached = cohort.cache.take([record.key for record in records]) if cohort.cache else None
+    return PreparedCohort((cached or _take_signals(records)).as_arrays() | arrays, config, exclusions, notes)
 
 
 def _table_labels(cohort: Cohort) -> list[str]:
@@ -122,9 +123,7 @@ def _fill_cache(cache: SignalCache, config: PreprocessingConfig, mapper: Mapper)
     """Read every record into the cache, and return a note if it could not be saved."""
     from nas1d.bench.data.ecg.record_reading import whole_signal
 
-    cache.reload()  # the files may have been downloaded since
-    signals = zip(cache.entries, _mapped(mapper, partial(whole_signal, config), cache.entries), strict=True)
-    cache.signals = {entry.key: x for entry, x in signals if x is not None}
+    cache.fill(partial(_mapped, mapper, partial(whole_signal, config)))
     try:
         cache.save()
     except OSError as error:
@@ -135,9 +134,9 @@ def _fill_cache(cache: SignalCache, config: PreprocessingConfig, mapper: Mapper)
 def _cached_records(
     cache: SignalCache, config: PreprocessingConfig, selection: RecordSelection
 ) -> Iterable[PreparedRecord]:
-    """Yield the records, which take their signals out of the cache. One that it lacks is tried again."""
+    """Yield the records with their cached signals. One that the cache lacks is tried again, for its reason."""
     for entry in cache.entries:
-        profile, x = RecordProfile(entry.metadata, selection), cache.signals.pop(entry.key, None)
+        profile, x = RecordProfile(entry.metadata, selection), cache.get(entry.key)
         if reason := profile.exclusion_reason:
             yield PreparedRecord(entry.key, [Exclusion(entry.key, profile.label, reason=reason)])
         elif x is not None:

@@ -86,7 +86,8 @@ def database(local_copy: Path | None, tables: list[str]) -> PhysioNet:
 
 def first_present(files: PhysioNet, stems: Iterable[str]) -> str | None:
     """Return the first of a record's versions whose files the database has."""
-    return next((stem for stem in stems if all(files.has(stem + suffix) for suffix in SUFFIXES)), None)
+    header, signal = SUFFIXES
+    return next((stem for stem in stems if files.has(stem + header) and files.has(stem + signal)), None)
 
 
 def read_table(path: Path, needed: Iterable[str], every_column: bool = False) -> list[dict[str, str]]:
