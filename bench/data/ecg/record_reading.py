@@ -51,7 +51,14 @@ def prepare_record(config: PreprocessingConfig, selection: RecordSelection, entr
 def whole_signal(config: PreprocessingConfig, entry: RecordEntry) -> Floats | None:
     """Return a whole record as length x channels, whatever its quality, or None if `prepare_record` would drop it."""
     try:
-        return np.asarray(cut_record(chosen_leads(read_record(entry.path), config), config, judge_quality=False).x[0])
+        leads = chosen_leads(read_record(entry.path), config)
+        # Most records are stored as they are wanted, and cutting them would take a third of the time.
+        wanted = (config.rate, len(leads[0].samples))
+        if not config.band and all((lead.rate, len(lead.samples)) == wanted for lead in leads):
+            x = np.ascontiguousarray(np.array([lead.samples for lead in leads]).T)
+            if len(x) > 1 and np.isfinite(x).all():
+                return x
+        return np.asarray(cut_record(leads, config, judge_quality=False).x[0])
     except (UnreadableError, DroppedError):
         return None
 
