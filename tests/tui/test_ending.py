@@ -118,7 +118,7 @@ def test_a_single_run_ends_with_its_model_within_the_limit(tmp_path, options, ex
 def test_a_cut_table_of_classes_keeps_the_worst(tmp_path):
     labels = [f"class{number:02}" for number in range(30)]
     make_up(tmp_path, {"random": 1}, 1, labels=labels, rows=6000, right=lambda _, dataset: dataset.y != 29)
-    assert "recall class29" in words(checked_ending(tmp_path))
+    assert "recall F1 class29" in words(checked_ending(tmp_path))
 
 
 def test_a_score_at_chance_is_doubted_and_a_good_one_is_not(tmp_path):

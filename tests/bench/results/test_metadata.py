@@ -18,6 +18,7 @@ from nas1d.bench.results.metadata.study import StudySettings
 from nas1d.bench.results.model_files import read_model_metadata
 from nas1d.bench.results.reading import Results
 from nas1d.bench.results.study_file import read_study
+from nas1d.bench.results.versions import FORMAT_VERSION
 from nas1d.harness.api import InputError, Model, load_results
 from nas1d.harness.config.settings import resolve_settings, run_request
 from nas1d.harness.study.manifest import with_image, with_strategies, write_study
@@ -158,6 +159,7 @@ def test_unknown_fields_survive_when_a_study_json_is_rewritten(folder, tmp_path)
 
 def test_a_current_study_json_is_rewritten_byte_for_byte(tmp_path):
     folder = ResultsFolder(shutil.copytree(FIXTURES / "version_3/study", tmp_path / "study"))
+    write_study(folder, read_study(folder).study)  # now of the current version
     before = folder.study.read_bytes()
     write_study(folder, read_study(folder).study)
     assert folder.study.read_bytes() == before
@@ -170,13 +172,18 @@ def test_a_model_json_is_written_with_the_fields_and_order_of_version_3():
     scores = Scores(**{part: np.float64(score) for part, score in stored["scores"].items()})
     written = replace(read_model_metadata(file), scores=scores).to_json()
     assert written.pop("task") == "classification"
-    assert json.dumps(written) == json.dumps(stored)
+    assert written.pop("any_length") is False
+    assert json.dumps(written) == json.dumps(stored | {"format_version": FORMAT_VERSION})
 
 
 def test_users_get_both_files_as_plain_dicts():
     folder = FIXTURES / "version_3/study"
-    assert load_results(folder).study == read_sealed(folder / "study.json")[0]
-    assert Model(model_file(folder)).description == read_sealed(model_file(folder))[0] | {"task": "classification"}
+    study, model = (
+        read_sealed(file)[0] | {"format_version": FORMAT_VERSION}
+        for file in (folder / "study.json", model_file(folder))
+    )
+    assert load_results(folder).study == study | {"settings": study["settings"] | {"windows": False}}
+    assert Model(model_file(folder)).description == model | {"task": "classification", "any_length": False}
 
 
 def test_every_setting_that_a_study_stores_is_validated():
