@@ -17,6 +17,7 @@ _SHARED_DEVIATIONS = (2.0, 2.0)
 _LABEL_DEVIATIONS = (0.25, 1.0)  # the first is a share of the shared slope
 # F1 is highest if a label that cannot be told is given to every row, so a threshold stays well above the prevalence.
 _MIN_THRESHOLD, _MIN_OVER_PREVALENCE = 0.05, 2.0
+_MIN_POSITIVES_TO_TUNE = 3  # with fewer, a label's probabilities are too rough for a low threshold
 
 
 def calibrate_labels(labels: NDArray[Any], logits: Array) -> Calibration:
@@ -25,7 +26,8 @@ def calibrate_labels(labels: NDArray[Any], logits: Array) -> Calibration:
     deviations = np.array(_LABEL_DEVIATIONS) * [shared[0], 1]
     columns = zip(labels.T.copy(), logits.T.copy(), strict=True)
     slopes, shifts = np.array([_fit(*column, shared, deviations) for column in columns]).T
-    thresholds = f1_thresholds(expit(slopes * logits + shifts))
+    tuned = f1_thresholds(expit(slopes * logits + shifts))
+    thresholds = np.where(labels.sum(axis=0) < _MIN_POSITIVES_TO_TUNE, 0.5, tuned).tolist()
     return Calibration(slopes.tolist(), shifts.tolist(), thresholds, fitted_on=len(labels))
 
 

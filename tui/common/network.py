@@ -1,16 +1,22 @@
 """Describes a network and its training in words."""
 
+import textwrap
 from collections.abc import Iterator
 
 from nas1d.strategies.spaces.blueprint import Block, Blueprint
 from nas1d.tui.common.text import table
 
+_MAX_FOLLOWING_WIDTH = 36  # so that the table fits in 80 columns
 _POOLINGS = {"mean": "mean", "max": "maximum", "both": "mean and maximum", "best": "best of 3 poolings"}
 
 
 def describe_network(blueprint: Blueprint) -> str:
     """Return a table of the network's layers, and a line on how it is trained."""
-    lines = [*table(layer_rows(blueprint), labels=2).splitlines(), ", ".join(training_summary(blueprint))]
+    rows = []
+    for layer, following, output in layer_rows(blueprint):
+        first, *others = textwrap.wrap(following, _MAX_FOLLOWING_WIDTH) or [""]
+        rows += [[layer, first, output], *(["", line, ""] for line in others)]
+    lines = [*table(rows, labels=2).splitlines(), ", ".join(training_summary(blueprint))]
     return "\n".join(f"  {line}" for line in lines)
 
 

@@ -76,6 +76,7 @@ def test_labels_with_few_positives_or_none_stay_in_order_and_are_seldom_predicte
     logits[:, 4] = rng.normal(-2, 0.3, 1000)  # nothing tells this label
     calibration = calibrate_labels(labels, logits)
     assert all(0.3 < slope < 2 for slope in calibration.slope[:4])
+    assert calibration.thresholds[1:4] == [0.5] * 3
     predicted = TASK.decide(expit(logits * calibration.slope + calibration.shifts), calibration.thresholds)
     assert 0.2 < predicted[:, 0].mean() < 0.5
     assert predicted[:, 1:].mean(axis=0).max() < 0.02
