@@ -15,6 +15,8 @@ from nas1d.harness.cli.main import build_parser
 from nas1d.harness.config.presets import PRESETS, SEARCH
 from nas1d.harness.config.settings import OPTIONS, SEARCH_OPTIONS
 from nas1d.strategies.spaces import SPACES
+from nas1d.strategies.spaces.space import Parameter
+from nas1d.strategies.spaces.windows import WINDOW_PARAMETERS
 
 DOCS = Path(__file__).parent
 DESCRIPTIONS = tomllib.loads((DOCS / "descriptions.toml").read_text("utf-8"))
@@ -94,10 +96,10 @@ def presets_table() -> str:
     return markdown_table(["Setting", *presets], rows)
 
 
-def space_table(space_name: str) -> str:
+def space_table(space_name: str, parameters: Iterable[Parameter]) -> str:
     """Return the table of a space's parameters, with one row for a parameter that every layer has."""
     rows = {}
-    for parameter in SPACES[space_name].parameters:
+    for parameter in parameters:
         name = re.sub(r"\d+/", "N/", parameter.name)
         rows[name] = [f"`{name}`", format_value(parameter.values), DESCRIPTIONS["spaces"][space_name][name]]
     return markdown_table(["Parameter", "Values", "Meaning"], rows.values())
@@ -118,7 +120,8 @@ def generated_parts() -> dict[str, str]:
         "settings": settings_table(),
         "presets": presets_table(),
         "quick choices": markdown_table(["Parameter", "Values"], quick_choices),
-        **{f"space {name}": space_table(name) for name in SPACES},
+        **{f"space {name}": space_table(name, space.parameters) for name, space in SPACES.items()},
+        "windows": space_table("windows", WINDOW_PARAMETERS),
         **{f"table {name}": columns_table(name) for name in SCHEMAS},
     }
 

@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from dataclasses import replace
 from math import ceil
 from typing import NamedTuple
 
@@ -191,6 +192,8 @@ class Learner:
         windows, channels = self._blueprint.windows, self._blueprint.shape.channels
         if windows is None:
             return ()
+        if not self._data.task.ignores_gain:
+            windows = replace(windows, augmentation=replace(windows.augmentation, gain=0.0, inversion=0.0))
         rng = np.random.default_rng(derive_seed(self._seed, "crops", epoch))
         return random_crops(self._data.extents, rows, windows, channels, rng)
 

@@ -1,12 +1,13 @@
 """Plans `frugal`'s search when there are many long rows, so that few networks can be trained at all."""
 
+from collections.abc import Collection
 from itertools import chain
-from math import ceil
+from math import ceil, inf
 
 from nas1d.strategies.core.protocol import Budget, Request
 from nas1d.strategies.frugal.candidates import Candidate
 from nas1d.strategies.frugal.many_rows import ManyRows, continuation
-from nas1d.strategies.frugal.plan import Proposal, Unaffordable, is_trainable
+from nas1d.strategies.frugal.plan import Proposal, Unaffordable
 
 _NETWORKS_PLANNED = 4  # each is as large as this many full trainings allow
 _TIMED_SHARE = 0.05  # of a network's epochs, which it trains before the rest are planned
@@ -22,21 +23,32 @@ class LongRows(ManyRows):
     min_full_epochs, min_full_steps = 30, 4_000
 
     def propose(self, left: Budget) -> Proposal | None:
-        return self._continue_timed(left) or self._start_network(left) or self._prolong(left)
+        proposal = self._continue_timed(left)
+        # Each network that is being timed needs one more trial.
+        trials_free = inf if left.trials is None else left.trials - sum(map(self._can_be_promoted, self.open.values()))
+        if proposal or trials_free < 1:
+            return proposal
+        return self._start_network(left, is_timed=trials_free > 1) or self._prolong(left)
+
+    def checkpoints(self) -> Collection[int]:
+        timed = [candidate.trial for candidate in self._timed() if candidate.trial is not None]
+        return [*super().checkpoints(), *timed]
+
+    def _timed(self) -> list[Candidate]:
+        """Return the networks whose first trial has ended, and that wait for the rest of their epochs."""
+        return [candidate for candidate in self.tried if candidate.epochs and self._can_be_promoted(candidate)]
 
     def _continue_timed(self, left: Budget) -> Proposal | None:
-        for candidate in self.tried:
-            is_waiting = candidate.trial is not None and candidate not in self._long_started
-            if is_waiting and candidate in self._leaders and is_trainable(candidate):
-                self._long_started.add(candidate)
-                epochs = self._planned_epochs(candidate, left)
-                if epochs > candidate.epochs:
-                    return continuation(candidate, epochs)
-                self._long_ended.add(candidate)
+        for candidate in self._timed():
+            self._long_started.add(candidate)
+            epochs = self._planned_epochs(candidate, left)
+            if epochs > candidate.epochs:
+                return continuation(candidate, epochs)
+            self._long_ended.add(candidate)
         return None
 
-    def _start_network(self, left: Budget) -> Proposal | None:
-        """Propose to time the next network: the largest of the portfolio that fits, or else one near the best."""
+    def _start_network(self, left: Budget, is_timed: bool) -> Proposal | None:
+        """Propose the next network: the largest of the portfolio that fits, or else one near the best."""
         seconds_each = self.total_seconds * max(self.trainers, 2) / _NETWORKS_PLANNED
         known = [candidate for candidate in self._portfolio if not candidate.asked]
         fitting = [candidate for candidate in known if self._full_seconds(candidate) <= seconds_each]
@@ -46,7 +58,9 @@ class LongRows(ManyRows):
             # Every trainer gets a first network, however short the time.
             if epochs >= min_epochs or not self._leaders:
                 epochs = max(1, epochs)
-                timed = ceil(_TIMED_SHARE * epochs)
+                timed = ceil(_TIMED_SHARE * epochs) if is_timed else epochs
+                if not is_timed:
+                    self._long_started.add(candidate)
                 return candidate, Request(candidate.config, epochs=timed, schedule=epochs, adaptive=not candidate.known)
             self.unaffordable.append(Unaffordable(candidate, min_epochs))
         return None

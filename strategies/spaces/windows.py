@@ -19,7 +19,7 @@ def _windowed(name: str, values: tuple[Value, ...], bounds: tuple[float, float] 
     return Parameter(name, values, "window/length", lambda length: length != WHOLE_ROW, bounds)
 
 
-_PARAMETERS = (
+WINDOW_PARAMETERS = (
     Parameter("window/length", (WHOLE_ROW, *WINDOW_LENGTHS), bounds=(0, 10**6)),
     _windowed("window/downsampling", (1, 2, 3, 4, 6, 8), bounds=(1, 256)),
     _windowed("window/pool", (BEST_POOLING, "both", "max", "mean")),
@@ -41,7 +41,7 @@ def needs_windows(shape: Shape, signals: SignalSummary | None) -> bool:
 
 def with_windows(space: Space, portfolio: Callable[[DataSummary], list[Config]]) -> Space:
     """Return the space for long rows. A configuration that names no window describes the same network as before."""
-    return Space((*space.parameters, *_PARAMETERS), partial(_blueprint, space), portfolio)
+    return Space((*space.parameters, *WINDOW_PARAMETERS), partial(_blueprint, space), portfolio)
 
 
 def has_windows(space: Space) -> bool:

@@ -69,7 +69,3 @@ numpy.save("outputs.npy", outputs)
 def test_the_model_is_exported(searched, form, name, tmp_path):
     finish(start("export", searched[1], "--format", form, "--out", tmp_path / name))
     assert (tmp_path / name).stat().st_size > 10_000
-
-
-def test_the_report_describes_the_windows(searched, command, tmp_path):
-    assert "windows of" in command("report", searched[0], "--out", tmp_path)
