@@ -175,7 +175,7 @@ def _upgrade(stored: Json) -> Json:
         if version == 1:
             defaults: Json = {"unit": "row", "positive": None, "excluded": {}}
             content["datasets"] = [defaults | entry for entry in earlier.datasets]
-    if version <= 3 and isinstance(content.get("settings"), dict):
+    if version <= 3 and isinstance(settings := content.get("settings"), dict):
         # Such a study goes on in the space that it began with.
-        content["settings"] = content["settings"] | {"windows": False}
+        content["settings"] = settings | {"windows": False}
     return content
