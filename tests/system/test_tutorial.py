@@ -55,11 +55,10 @@ def test_other_formats_rates_and_lengths_get_the_same_diagnosis(here, command, t
     write_wfdb(tmp_path / "b", leads(500), 500, unit="uV")
     write_edf(tmp_path / "c.edf", dict(reversed(leads(1000).items())), 1000)
     write_wfdb(tmp_path / "d", leads(257, seconds=35), 257)
-    write_wfdb(tmp_path / "e", leads(100) | {"V1": np.zeros(1000)}, 100)
-    write_muse(tmp_path / "f.xml", eight(leads(500)), "someone")
+    write_wfdb(tmp_path / "f", leads(100) | {"V1": np.zeros(1000)}, 100)
+    write_muse(tmp_path / "e.xml", eight(leads(500)), "someone")
     command("predict", here / "results/ptbxl/model", tmp_path, "--out", tmp_path / "new.parquet")
     found = pl.read_parquet(tmp_path / "new.parquet")
-    assert found["prediction"][:4].to_list() == ["MI"] * 4
-    assert found["probability_MI"][:4].to_list() == pytest.approx([found["probability_MI"][0]] * 4, abs=0.05)
-    assert found["reason"][:5].to_list() == [None] * 4 + ["flat signal"]
-    assert found["probability_MI"][5] is not None
+    assert found["prediction"].to_list() == ["MI"] * 5 + [None]
+    assert found["probability_MI"][:5].to_list() == pytest.approx([found["probability_MI"][0]] * 5, abs=0.05)
+    assert found["reason"].to_list() == [None] * 5 + ["flat signal"]

@@ -1,12 +1,14 @@
 """What `prepare` saved and dropped, as plain text."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from nas1d.bench.data.ecg.entries import Exclusion
 from nas1d.bench.data.ecg.preparation import PreparedCohort
+from nas1d.bench.data.labels.label_lists import split_cells
 from nas1d.bench.data.readers.names import listed
 from nas1d.tui.common.text import counted, table
 
@@ -23,7 +25,11 @@ def describe_prepared(prepared: PreparedCohort, out: Path, listing: Path) -> str
     band = f"{config.band[0]:g}-{config.band[1]:g} Hz" if config.band else "unfiltered"
     lines = list(prepared.notes)
     if prepared.drops:
-        lines += [describe_drops(prepared.drops), f"{listing} lists each.", ""]
+        lines += [
+            describe_drops(prepared.drops, arrays.get("classes", np.empty(0)).tolist()),
+            f"{listing} lists each.",
+            "",
+        ]
     else:
         lines.append("Nothing was dropped.")
     lines.append(
@@ -43,24 +49,32 @@ def describe_prepared(prepared: PreparedCohort, out: Path, listing: Path) -> str
     return "\n".join([*lines, f"Labels: {listed(tally, _MAX_CLASSES)}."])
 
 
-def describe_drops(drops: list[Exclusion]) -> str:
-    """Return a table of what was dropped and why, then the records and leads that the user may want to fix."""
+def describe_drops(drops: list[Exclusion], label_names: Sequence[str] = ()) -> str:
+    """Return a table of what was dropped and why, then the records and leads that the user may want to fix.
+
+    `label_names` are those of a multi-label task, where a record counts under each of its labels.
+    """
     details = [f"{drop.record}: {drop.reason} ({drop.detail})" for drop in drops if drop.detail]
-    return "\n".join([_drop_table(drops), *_faulty_records(drops), *details[:_MAX_DETAILS], *_leads_at_fault(drops)])
+    counts = _drop_table(drops, label_names)
+    return "\n".join([counts, *_faulty_records(drops), *details[:_MAX_DETAILS], *_leads_at_fault(drops)])
 
 
-def _drop_table(drops: list[Exclusion]) -> str:
+def _drop_table(drops: list[Exclusion], label_names: Sequence[str]) -> str:
     """Return the counts by reason, and by class too if there are few classes."""
-    labels = sorted({drop.label for drop in drops} - {""})
+    cells = [drop.label for drop in drops]
+    lists = split_cells(cells, known=label_names) if label_names else [[cell] for cell in cells]
+    labels = sorted(set[str]().union(*lists) - {""})
     if len(labels) > _MAX_CLASSES:
         labels = []
     counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    for drop in drops:
+    totals = Counter[tuple[str, str]]()
+    for drop, drop_labels in zip(drops, lists, strict=True):
         unit = "records" if drop.rows is None else "rows"
-        counts[unit, drop.reason][drop.label] += drop.rows or 1
+        totals[unit, drop.reason] += drop.rows or 1
+        counts[unit, drop.reason].update(dict.fromkeys(drop_labels, drop.rows or 1))
     rows = [["dropped", "because", "all", *labels]]
     for (unit, reason), by_label in sorted(counts.items()):
-        rows.append([unit, reason, f"{by_label.total():,}", *(f"{by_label[label]:,}" for label in labels)])
+        rows.append([unit, reason, f"{totals[unit, reason]:,}", *(f"{by_label[label]:,}" for label in labels)])
     return table(rows, labels=2)
 
 

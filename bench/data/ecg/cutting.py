@@ -1,5 +1,6 @@
 """Resamples, filters and cuts one record into rows."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache
@@ -65,11 +66,12 @@ def chosen_leads(record: Record, config: PreprocessingConfig) -> list[Lead]:
 
 
 def cut_record(
-    leads: list[Lead], config: PreprocessingConfig, beats: Indices | None = None, judge_quality: bool = True
+    leads: list[Lead], config: PreprocessingConfig, beats: Indices | None = None, unjudged: Collection[str] = ()
 ) -> RecordRows:
     """Return the leads resampled, filtered and cut into beats, windows or one whole row.
 
     `beats` are annotated R-peaks, as samples of the first lead. Without them, R-peaks are detected.
+    `unjudged` names the leads whose quality does not matter.
     """
     if leads[0].resumptions:
         return _cut_between_pauses(leads, config)
@@ -83,7 +85,9 @@ def cut_record(
         return replace(whole_record, x=np.pad(whole_record.x, ((0, 0), (0, row_length - length), (0, 0)), mode="edge"))
     if length < max(2, row_length):
         raise DroppedError("shorter than a row")
-    bad_by_lead = bad_samples_by_lead(leads) if judge_quality else [{} for _ in leads]
+    judged = [lead for lead in leads if lead.name not in unjudged]
+    found = iter(bad_samples_by_lead(judged) if judged else ())
+    bad_by_lead = [{} if lead.name in unjudged else next(found) for lead in leads]
     for lead, masks in zip(leads, bad_by_lead, strict=True):
         for fault, mask in masks.items():
             # Hum is still a signal, so the record stays if the config lets every sample be bad.

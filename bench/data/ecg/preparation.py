@@ -21,7 +21,7 @@ from nas1d.bench.data.labels.diagnosis_codes import against_the_rest, codes_held
 from nas1d.bench.data.labels.label_lists import lists_labels, read_multi_hot
 from nas1d.bench.data.labels.targets import MULTILABEL
 from nas1d.bench.data.progress import with_progress
-from nas1d.bench.data.readers.names import MISSING_KEY, bare, loose
+from nas1d.bench.data.readers.names import MISSING_KEY, bare, listed, loose
 from nas1d.bench.data.readers.npz import subgroup_array
 from nas1d.bench.data.readers.tabular.sheet import typed_labels
 from nas1d.bench.data.signals import Signals
@@ -62,6 +62,8 @@ def prepare(cohort: Cohort, config: PreprocessingConfig, mapper: Mapper = map) -
     exclusions = [*cohort.exclusions, *record_exclusions]
     if not records:
         return PreparedCohort({}, config, exclusions, notes)
+    if not selection.as_published and (lacking := [record.key for record in records if record.has_unrecorded_leads]):
+        notes.append(f"Kept, with a few leads that are 0 throughout (--most-bad 0 drops them): {listed(lacking)}.")
 
     arrays: dict[str, NDArray[Any]] = {
         "groups": _for_each_row(records, [record.subject or record.key for record in records]),

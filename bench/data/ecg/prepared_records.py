@@ -22,6 +22,7 @@ class PreparedRecord:
     part: str = "train"
     digest: bytes = b""  # of its signal, to find duplicates; empty if they stay
     subgroups: tuple[str, ...] = ()
+    has_unrecorded_leads: bool = False
 
 
 def kept_record(

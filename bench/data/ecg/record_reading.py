@@ -10,8 +10,11 @@ from nas1d.bench.data.ecg.config import PreprocessingConfig, RecordSelection
 from nas1d.bench.data.ecg.cutting import DroppedError, RecordRows, chosen_leads, cut_record, valid_rows
 from nas1d.bench.data.ecg.entries import Exclusion, RecordEntry
 from nas1d.bench.data.ecg.formats.records import UnreadableError, read_beats, read_record
+from nas1d.bench.data.ecg.leads import Lead
 from nas1d.bench.data.ecg.metadata import RecordProfile
 from nas1d.bench.data.ecg.prepared_records import PreparedRecord, kept_record
+
+_MAX_UNRECORDED_SHARE = 0.25  # of a record's leads
 
 
 def prepare_record(config: PreprocessingConfig, selection: RecordSelection, entry: RecordEntry) -> PreparedRecord:
@@ -28,7 +31,8 @@ def prepare_record(config: PreprocessingConfig, selection: RecordSelection, entr
         beats = beat_labels = None
         if config.annotator:
             beats, beat_labels = read_beats(entry.path, config.annotator, rate=leads[0].rate)
-        rows = cut_record(leads, config, beats, judge_quality=not selection.as_published)
+        unrecorded = _unrecorded_leads(leads, config, selection)
+        rows = cut_record(leads, config, beats, unjudged=config.leads if selection.as_published else unrecorded)
         is_valid = valid_rows(rows)
     except UnreadableError as error:
         label = (profile or RecordProfile(entry.metadata, selection)).label
@@ -40,6 +44,7 @@ def prepare_record(config: PreprocessingConfig, selection: RecordSelection, entr
     labels = np.full(len(is_valid), profile.label) if beat_labels is None else beat_labels
     prepared = kept_record(entry.key, profile, selection, x=rows.x[is_valid], labels=labels[is_valid].tolist())
     prepared.exclusions = _row_exclusions(entry.key, rows, labels)
+    prepared.has_unrecorded_leads = bool(unrecorded)
     if not selection.as_published:
         digest = hashlib.sha256()
         for lead in leads:
@@ -58,9 +63,21 @@ def whole_signal(config: PreprocessingConfig, entry: RecordEntry) -> Floats | No
             x = np.ascontiguousarray(np.array([lead.samples for lead in leads]).T)
             if len(x) > 1 and np.isfinite(x).all():
                 return x
-        return np.asarray(cut_record(leads, config, judge_quality=False).x[0])
+        return np.asarray(cut_record(leads, config, unjudged=config.leads).x[0])
     except (UnreadableError, DroppedError):
         return None
+
+
+def _unrecorded_leads(leads: list[Lead], config: PreprocessingConfig, selection: RecordSelection) -> tuple[str, ...]:
+    """Return the few leads of a whole record that are 0 throughout, if the record is trained on in spite of them.
+
+    Some clinics leave chest leads off small children, so dropping those records would bias a study. A record that a
+    model is to score must have every lead.
+    """
+    if config.row_length or not config.most_bad or selection.raw_labels:
+        return ()
+    names = tuple(lead.name for lead in leads if not lead.samples[0] and not lead.samples.any())
+    return names if len(names) <= _MAX_UNRECORDED_SHARE * len(leads) else ()
 
 
 def _row_exclusions(key: str, rows: RecordRows, labels: Texts) -> list[Exclusion]:

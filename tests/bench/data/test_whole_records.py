@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from ptbxl import twelve_leads
 
 from ecgs import heart, leads_of, write_wfdb
 from nas1d.bench.data.ecg import survey
@@ -77,6 +78,23 @@ def test_copies_of_a_record_agree_if_they_list_the_same_codes_in_any_order(recor
     for name, seed in (("a", 0), ("b", 0), ("c", 1)):
         write_wfdb(records / name, leads_of(seed, seconds=2))
     assert prepare(APART, labels="record,label\na,AF;PVC\nb,PVC;AF\nc,AF\n").dropped == {"b": "duplicate"}
+
+
+def test_a_whole_record_stays_with_a_few_leads_that_were_not_recorded(records, prepare):
+    for seed, (name, absent) in enumerate({"adult": "", "child": "V2 V4 V6", "limbs": "V1 V2 V4 V6"}.items()):
+        write_wfdb(records / name, twelve_leads(seed) | dict.fromkeys(absent.split(), np.zeros(1000)), 100)
+    _, dropped, text = prepare(APART, "--task", "multilabel", labels="record,label\nadult,AF\nchild,AF\nlimbs,AF;PVC\n")
+    assert (dropped, "drops them): child." in text) == ({"limbs": "flat signal"}, True)
+    lines = [line.split() for line in text.splitlines()]
+    assert ["dropped", "because", "all", "AF", "PVC"] in lines and ["records", "flat", "signal", *"111"] in lines
+    for flags in (("--most-bad", 0), ("--window", "5s")):
+        assert set(prepare(APART, *flags).dropped) == {"child", "limbs"}
+
+
+@pytest.mark.parametrize(("seconds", "faults"), [(0.1, set()), (0.5, {"clipped signal"})])
+def test_a_briefly_repeated_last_sample_is_not_clipping(seconds, faults):
+    samples = np.r_[heart(), np.full(round(500 * seconds), -0.6)].astype(np.float32)
+    assert set(bad_samples(Lead("I", samples, 500, "mV"))) == faults
 
 
 @pytest.mark.parametrize(("limit", "rate"), [(9000, 500), (8999, 250), (3000, 100)])

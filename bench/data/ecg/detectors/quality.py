@@ -12,6 +12,7 @@ MISSING = "missing signal"
 _FLAT_SECONDS = 2.0
 _FLAT_MILLIVOLTS = 0.005  # of standard deviation: a loose electrode still picks up noise
 _CLIPPED_RUN = 3
+_MAX_PADDING_SECONDS = 0.2  # some devices repeat the last sample to fill a record, and it may be the highest or lowest
 _TOP_SHARE = 0.1
 _MAX_SCREENED_VALUES = 2**19
 
@@ -59,11 +60,14 @@ def _sample_faults(lead: Lead) -> dict[str, Mask]:
         return {"flat signal": np.ones(len(x), bool)}
     lengths = np.diff(np.flatnonzero(np.r_[True, x[1:] != x[:-1], True]))
     run = np.repeat(lengths, lengths)
+    may_be_clipped = run >= _CLIPPED_RUN
+    if lengths[-1] <= _MAX_PADDING_SECONDS * lead.rate:
+        may_be_clipped[-lengths[-1] :] = False
     faults = {
         MISSING: missing,
         "flat signal": run >= _FLAT_SECONDS * lead.rate,
         HUM: only_hum(lead),
-        "clipped signal": (run >= _CLIPPED_RUN) & np.isin(x, [_clipping_level(known), -_clipping_level(-known)]),
+        "clipped signal": may_be_clipped & np.isin(x, [_clipping_level(known), -_clipping_level(-known)]),
     }
     return {fault: mask for fault, mask in faults.items() if mask.any()}
 
