@@ -27,6 +27,7 @@ _UNPACKED = "training2017"
 _FINAL_LABELS, _EARLIER_LABELS = "REFERENCE-v3.csv", "REFERENCE.csv"
 _CLASSES = ("N", "A", "O", "~")
 _RECORD = "record"
+_RECORD_NAME = r"[Aa][0-9]{5}"
 _TEST_EVERY = 5
 
 
@@ -69,12 +70,15 @@ def _read_labels(table: Path) -> dict[str, str]:
     with naming(table):
         # Only a header has a word in it.
         sheet = read_sheet(table, Wanted(header=r".*[a-z]{2}.*"))
-        if len(sheet.header.columns) < 2:
-            raise InputError("it must have a column of records and one of labels; copy it again")
-        keys, classes = sheet.header.columns[-2:]
+        columns = list(sheet.header.columns)
+        keys = next((column for column in columns if re.search(_RECORD_NAME, sheet.texts(column)[0])), columns[0])
+        columns.remove(keys)
+        classes = next((column for column in columns if sheet.texts(column)[0].upper() in _CLASSES), None)
+        if classes is None:
+            raise InputError(f"each row must have a record's name and one of {listed(_CLASSES)}; copy it again")
         for row, (key, label) in enumerate(zip(sheet.texts(keys), sheet.texts(classes), strict=True)):
             record, label = key.rpartition("/")[2].upper(), label.upper()
-            if not re.fullmatch(r"A[0-9]{5}", record):
+            if not re.fullmatch(_RECORD_NAME, record):
                 raise sheet.cell_error(row, keys, f"{key[:40]!r} is not a record's name, such as A00001; correct it")
             if label not in _CLASSES:
                 raise sheet.cell_error(row, classes, f"{label[:40]!r} is not one of {listed(_CLASSES)}; correct it")

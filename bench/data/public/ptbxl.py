@@ -1,6 +1,5 @@
 """Defines the six multi-label tasks of PTB-XL, with the folds and protocol of Strodthoff et al. 2021."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache, partial
@@ -17,7 +16,7 @@ from nas1d.bench.data.public.download import PhysioNet, cache_folder
 from nas1d.bench.data.public.protocol import LABEL, PART, published_selection
 from nas1d.bench.data.readers.files import read_sheet
 from nas1d.bench.data.readers.names import bare
-from nas1d.bench.data.readers.tabular.sheet import Wanted
+from nas1d.bench.data.readers.tabular.sheet import Sheet, Wanted
 from nas1d.strategies.core.errors import InputError, naming
 
 RECIPE = PreprocessingConfig(leads=STANDARD_LEADS, units=(MILLIVOLTS,) * len(STANDARD_LEADS), rate=100.0, band=())
@@ -35,6 +34,7 @@ _TASKS = {
     "rhythm": ("rhythm", None),
     "all": (None, None),
 }
+_MARKS = {"1": True, "true": True, "": False, "0": False, "false": False, "nan": False}
 _PARTS = {str(fold): "train" for fold in range(1, 9)} | {"9": "validation", "10": "test"}
 _NEEDED = ("ecg_id", "patient_id", "scp_codes", "strat_fold", "filename_lr", "filename_hr")
 
@@ -106,11 +106,19 @@ def _statement_labels(path: Path, task: str) -> dict[str, str]:
     marking, labelling = _TASKS[task]
     with naming(path):
         sheet = read_sheet(path, Wanted(header="diagnosticclass"))
-        codes = sheet.texts(sheet.header.columns[0])
-        marks = sheet.texts(sheet.header.find(marking)) if marking else ["1"] * len(codes)
+        # The publisher's column of codes has no name.
+        codes = sheet.texts((sheet.header.named("") or sheet.header.columns)[0])
         labels = sheet.texts(sheet.header.find(labelling)) if labelling else codes
-    marked = (re.fullmatch("1|true", mark, re.IGNORECASE) for mark in marks)
-    return {code: label for code, label, mark in zip(codes, labels, marked, strict=True) if mark and label}
+        marks = _marks(sheet, sheet.header.find(marking)) if marking else [True] * len(codes)
+    return {code: label for code, label, mark in zip(codes, labels, marks, strict=True) if mark and label}
+
+
+def _marks(sheet: Sheet, column: int) -> list[bool]:
+    cells = [cell.lower() for cell in sheet.texts(column)]
+    for row, cell in enumerate(cells):
+        if cell not in _MARKS:
+            raise sheet.cell_error(row, column, f"{cell[:40]!r} must be 1 or empty; copy the file again")
+    return [_MARKS[cell] for cell in cells]
 
 
 def _label_cell(label_of: dict[str, str], statements: str) -> str:

@@ -113,6 +113,11 @@ def test_the_usual_flags_work_on_a_benchmark(original, command, tmp_path):
     [
         (["ptbxl:super"], lambda folder: (folder / "scp_statements.csv").unlink(), "has no scp_statements.csv"),
         (["ptbxl:super"], lambda folder: list(map(shutil.rmtree, folder.glob("records*"))), "put records100 beside"),
+        (
+            ["ptbxl:form"],
+            lambda folder: (folder / "scp_statements.csv").write_text(",form,diagnostic_class\nNDT,yes?,STTC\n"),
+            "must be 1 or empty",
+        ),
         (["ptbxl:super", "--label", "sex"], None, "has its own labels"),
         (["ptbxl:super", "--test-where", "ward=1"], None, "there is no column 'ward'"),
         (["ptbxl:best"], None, "ptbxl:super, ptbxl:sub"),
