@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import replace
 from math import ceil
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from keras import tree
@@ -67,7 +67,9 @@ class Learner:
         self._batch_size = data.training_batch_size(blueprint.training.batch_size, self._crops_per_row)
         self._structure = Structure.of(blueprint, self._batch_size, precision)
         self._steps = state.steps
-        self._all_steps = schedule * ceil(self._crops_per_row * len(data.train) / self._batch_size)
+        self._epoch_steps = ceil(self._crops_per_row * len(data.train) / self._batch_size)
+        # The rate follows a schedule of `_all_steps` steps, of which the first is step number `_first_step`.
+        self._first_step, self._all_steps = 0.0, float(schedule * self._epoch_steps)
         self._steps_per_call = 1
         pools = dropout.mask_pools(blueprint, seed) + augmentation_pools(blueprint, seed)
         class_targets = _class_targets(blueprint, data)
@@ -98,6 +100,12 @@ class Learner:
                 self._xla_program = self._start_compiling_steps(xla=True)
             except Exception as error:  # such as no room for the copy of the weights that compiling takes
                 _report_xla_failure(error)
+
+    def end_schedule_after(self, epochs: int) -> None:
+        """Stretch or shorten the rest of the learning rate's schedule, so that it ends after so many more epochs."""
+        done = self._progress(self._steps)
+        self._all_steps = epochs * self._epoch_steps / (1 - done)
+        self._first_step = self._steps - done * self._all_steps
 
     def train(self, order: Indices, epoch: int) -> Iterator[tuple[int, float]]:
         """Train on these rows. Yield the rows of each call to the device, and the epoch's mean loss so far."""
@@ -137,6 +145,10 @@ class Learner:
         slots = map(self._filled, self._first.slots, backend.snapshot(self._arrays.slots))
         return State(self.snapshot()(), list(slots), self._steps)
 
+    def _progress(self, steps: Any) -> Any:
+        """Return the share of the schedule that is done after so many steps."""
+        return (steps - self._first_step) / self._all_steps
+
     def _plan_validation(self) -> list[tuple[Tensor, int]]:
         size = network_batch_size(self._blueprint) * (_GPU_BATCH_FACTOR if backend.gpu_count() else 1)
         if self._validation_windows is None:
@@ -174,7 +186,7 @@ class Learner:
         training = self._blueprint.training
         rows, counts = even_batches(np.tile(order, self._crops_per_row), self._batch_size)
         numbers = self._steps + 1 + np.arange(len(rows))
-        factors = annealing((numbers - 0.5) / self._all_steps) if training.annealed else np.ones(len(rows))
+        factors = annealing(self._progress(numbers - 0.5)) if training.annealed else np.ones(len(rows))
         plan = Batch(
             rows=rows,
             count=counts.astype(np.float32),

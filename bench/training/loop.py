@@ -13,6 +13,7 @@ from nas1d.bench.models.weights import Weights
 from nas1d.bench.training.checkpoint import Checkpoint, ScoredEpoch
 from nas1d.bench.training.fold_data import FoldData
 from nas1d.bench.training.learner import Learner, initial_state
+from nas1d.bench.training.pace import Pace
 from nas1d.bench.training.random_kernels import RandomKernelLearner
 from nas1d.strategies.core.protocol import Epoch, Result, TrialStatus
 from nas1d.strategies.core.search import Trial
@@ -74,6 +75,7 @@ def train_trial(
     observer: Observer,
 ) -> tuple[Result, Checkpoint | None]:
     """Train a trial from scratch or from its parent. Return its result, with a checkpoint unless it diverged."""
+    pace = Pace(trial)
     learner = _make_learner(trial, blueprint, data, settings, parent)
     best = parent.best if parent else None
     # The weights of a new best epoch stay on the device until the trial ends.
@@ -94,11 +96,14 @@ def train_trial(
                 if best is not None and is_validated:
                     break
             training_seconds = time.monotonic() - started
-            is_validated = stopped or not is_seldom_validated or epoch == trial.epochs or epoch % _SELDOM == 0
+            compile_seconds = 0.0 if curve else first_batches.seconds.get(True, 0.0)
+            if pace.update(epoch, training_seconds - compile_seconds):
+                learner.end_schedule_after(pace.last_epoch - epoch)
+            is_validated = stopped or not is_seldom_validated or epoch == pace.last_epoch or epoch % _SELDOM == 0
             if not is_validated:
                 curve.append(Epoch(epoch, train_loss, None, None, training_seconds))
                 observer.epoch_done(curve[-1])
-                _consider_xla(learner, settings, curve, epochs_ahead=trial.epochs - epoch)
+                _consider_xla(learner, settings, curve, epochs_ahead=pace.last_epoch - epoch)
                 continue
             latest = _validate(learner, data, settings, epoch, observer)
             curve.append(
@@ -115,7 +120,7 @@ def train_trial(
             if best is None or keeps_last or latest.rank > best.rank:
                 best, fetch_best_weights = latest, learner.snapshot()
             patience = trial.epochs if keeps_last else settings.patience
-            last_sure_epoch = min(trial.epochs, max(best.epoch, trial.start_epoch) + patience)
+            last_sure_epoch = min(pace.last_epoch, max(best.epoch, trial.start_epoch) + patience)
             if stopped or blueprint.has_random_kernels or epoch >= last_sure_epoch:
                 break
             _consider_xla(learner, settings, curve, epochs_ahead=last_sure_epoch - epoch)

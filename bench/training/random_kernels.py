@@ -45,6 +45,9 @@ class RandomKernelLearner:
     def compile_with_xla(self) -> None:
         """Do nothing, since one pass over the rows would not repay it."""
 
+    def end_schedule_after(self, epochs: int) -> None:
+        """Do nothing, since a ridge fit has no learning rate."""
+
     def snapshot(self) -> Callable[[], Weights]:
         """Return a function that gives the weights."""
         return lambda: self._state.weights

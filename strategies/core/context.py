@@ -21,6 +21,7 @@ _DRAWS_BEFORE_LISTING = 200
 _DEFAULT_RANDOM_START = 20
 # A windowed model's training score comes from this many rows, since all of them would take as long as several epochs.
 TRAINING_ROWS_SCORED = 500
+_WINDOW_COST = 0.5  # beside a whole row's, since the windows' large batches keep every core busy
 
 
 @dataclass(frozen=True)
@@ -80,11 +81,11 @@ class Context:
         return rows * blueprint.windows.crops_per_row(self._mean_length) if blueprint.windows else rows
 
     def inputs_to_score(self, blueprint: Blueprint) -> int:
-        """Return about how many rows, or windows, a network of the final model is applied to for its scores."""
+        """Return the work of scoring a network of the final model, as a number of rows or of crops."""
         if blueprint.windows is None:
             return self.rows
         unscored = max(0, self.searched_rows - self.held_out_rows(None) - TRAINING_ROWS_SCORED)
-        return (self.rows - unscored) * int(blueprint.windows.count(self._mean_length))
+        return round(_WINDOW_COST * (self.rows - unscored) * blueprint.windows.count(self._mean_length))
 
     @property
     def _mean_length(self) -> float:

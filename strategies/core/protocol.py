@@ -41,6 +41,7 @@ class Request:
     fold: int | None = None  # None uses the study's training and validation parts
     parent: int | None = None  # a trial to continue, with its weights and optimiser state
     adaptive: bool = False  # chosen from earlier results, and so past the random start
+    seconds: float | None = None  # it takes fewer epochs, with a shorter schedule, if it needs longer than about this
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Holds any strategy to the rules of a run: budgets, caps, no duplicates, and which checkpoints to keep."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -24,6 +25,7 @@ class Trial:
     fold: int | None
     parent: int | None
     adaptive: bool
+    seconds: float | None = None
 
     @property
     def request(self) -> Request:
@@ -36,6 +38,7 @@ class Trial:
             fold=self.fold,
             parent=self.parent,
             adaptive=self.adaptive,
+            seconds=self.seconds,
         )
 
 
@@ -153,6 +156,8 @@ class Search:
             raise ProtocolError(f"a seed must be from 0 to 2**63 - 1, not {request.seed}")
         if request.fold not in (None, ALL_ROWS, *self.context.validation_labels):
             raise ProtocolError(f"there is no fold {request.fold}; use ALL_ROWS or a key of context.validation_labels")
+        if request.seconds is not None and not 0 <= request.seconds < math.inf:
+            raise ProtocolError(f"a trial's seconds must be finite and not negative, not {request.seconds}")
         schedule = self.context.epochs if request.schedule is None else int(request.schedule)
         trial = Trial(
             number,
@@ -164,6 +169,7 @@ class Search:
             fold=None if request.fold is None else int(request.fold),
             parent=None if request.parent is None else int(request.parent),
             adaptive=bool(request.adaptive),
+            seconds=None if request.seconds is None else float(request.seconds),
         )
         if trial.parent is not None:
             self._require_checkpoint(trial.parent)

@@ -1,75 +1,59 @@
 """Plans `frugal`'s search when there are many long rows, so that few networks can be trained at all."""
 
-from collections.abc import Collection
 from itertools import chain
-from math import ceil, inf
+from math import ceil
 
 from nas1d.strategies.core.protocol import Budget, Request
 from nas1d.strategies.frugal.candidates import Candidate
-from nas1d.strategies.frugal.many_rows import ManyRows, continuation
+from nas1d.strategies.frugal.many_rows import ManyRows
 from nas1d.strategies.frugal.plan import Proposal, Unaffordable
 
 _NETWORKS_PLANNED = 4  # each is as large as this many full trainings allow
-_TIMED_SHARE = 0.05  # of a network's epochs, which it trains before the rest are planned
-_MIN_SHARE = 0.5  # of a network's full epochs, below which it would only weaken the average
+_MIN_TRAINERS = 2  # that are planned for, since the first trial is asked for before the others show
+# A trial's epochs may differ from the full number by these factors, so that whole trainings fill the time.
+_MIN_SHARE, _MAX_SHARE = 0.5, 1.5
+_MAX_SPEED_UP = 3  # how many times faster than predicted a network may turn out
 
 
 class LongRows(ManyRows):
     """Trains each network in full, and averages the best. Short trials would say little, and take the time of that.
 
-    A network's first trial only measures its speed, so that its learning rate can end its fall as the time runs out.
+    Each trial is given its seconds, so that its learning rate ends its fall as those run out.
     """
 
     min_full_epochs, min_full_steps = 30, 4_000
 
     def propose(self, left: Budget) -> Proposal | None:
-        proposal = self._continue_timed(left)
-        # Each network that is being timed needs one more trial.
-        trials_free = inf if left.trials is None else left.trials - sum(map(self._can_be_promoted, self.open.values()))
-        if proposal or trials_free < 1:
-            return proposal
-        return self._start_network(left, is_timed=trials_free > 1) or self._prolong(left)
+        return self._start_network(left) or self._prolong(left)
 
-    def checkpoints(self) -> Collection[int]:
-        timed = [candidate.trial for candidate in self._timed() if candidate.trial is not None]
-        return [*super().checkpoints(), *timed]
-
-    def _timed(self) -> list[Candidate]:
-        """Return the networks whose first trial has ended, and that wait for the rest of their epochs."""
-        return [candidate for candidate in self.tried if candidate.epochs and self._can_be_promoted(candidate)]
-
-    def _continue_timed(self, left: Budget) -> Proposal | None:
-        for candidate in self._timed():
-            self._long_started.add(candidate)
-            epochs = self._planned_epochs(candidate, left)
-            if epochs > candidate.epochs:
-                return continuation(candidate, epochs)
-            self._long_ended.add(candidate)
-        return None
-
-    def _start_network(self, left: Budget, is_timed: bool) -> Proposal | None:
-        """Propose the next network: the largest of the portfolio that fits, or else one near the best."""
-        seconds_each = self.total_seconds * max(self.trainers, 2) / _NETWORKS_PLANNED
+    def _start_network(self, left: Budget) -> Proposal | None:
+        """Propose the largest untried network of the portfolio that fits, or else one near the best."""
+        seconds_each = self.total_seconds * max(self.trainers, _MIN_TRAINERS) / _NETWORKS_PLANNED
         known = [candidate for candidate in self._portfolio if not candidate.asked]
         fitting = [candidate for candidate in known if self._full_seconds(candidate) <= seconds_each]
         for candidate in chain(reversed(fitting), self.untried(self._leaders)):
-            epochs = self._planned_epochs(candidate, left)
-            min_epochs = ceil(_MIN_SHARE * self.full_epochs(candidate))
-            # Every trainer gets a first network, however short the time.
-            if epochs >= min_epochs or not self._leaders:
-                epochs = max(1, epochs)
-                timed = ceil(_TIMED_SHARE * epochs) if is_timed else epochs
-                if not is_timed:
-                    self._long_started.add(candidate)
-                return candidate, Request(candidate.config, epochs=timed, schedule=epochs, adaptive=not candidate.known)
-            self.unaffordable.append(Unaffordable(candidate, min_epochs))
+            seconds = self._seconds_for(candidate, left)
+            full_epochs, predicted_epochs = self.full_epochs(candidate), seconds / self.epoch_seconds(candidate)
+            min_epochs = ceil(_MIN_SHARE * full_epochs)
+            # Until there is a model, a network that is trained too briefly is better than none.
+            if self._leaders and min(predicted_epochs, left.epochs or min_epochs) < min_epochs:
+                self.unaffordable.append(Unaffordable(candidate, min_epochs))
+                continue
+            most = min(_MAX_SHARE * full_epochs, _MAX_SPEED_UP * predicted_epochs, left.epochs or self.context.epochs)
+            epochs = min(self.context.epochs, max(1, int(most)))
+            self._long_started.add(candidate)
+            adaptive = bool(self._leaders) and not candidate.known
+            return candidate, Request(
+                candidate.config, epochs=epochs, schedule=epochs, seconds=seconds, adaptive=adaptive
+            )
         return None
 
     def _full_seconds(self, candidate: Candidate) -> float:
         return self.full_epochs(candidate) * self.epoch_seconds(candidate)
 
-    def _planned_epochs(self, candidate: Candidate, left: Budget) -> int:
-        """Return about the full epochs, changed so that a whole number of such trainings fills the time left."""
-        affordable = candidate.epochs + self.affordable_epochs(candidate, left)
-        trainings = max(1, round(affordable / self.full_epochs(candidate)))
-        return min(self.context.epochs, affordable // trainings)
+    def _seconds_for(self, candidate: Candidate, left: Budget) -> float:
+        """Return about the seconds of a full training, changed so that a whole number of those fills the time left."""
+        finalizing = max(self.trainers, _MIN_TRAINERS) * self.finalize_seconds(candidate)
+        overhead = self.costs.set_up + finalizing
+        trainings = max(1, round(left.seconds / (self._full_seconds(candidate) + overhead)))
+        return max(0.0, left.seconds / trainings - overhead)

@@ -96,7 +96,7 @@ class ManyRows(Plan):
             epochs = min(self.full_epochs(candidate), candidate.epochs + self.affordable_epochs(candidate, left))
             if epochs > candidate.epochs and epochs >= self._min_useful_epochs(candidate):
                 self._long_started.add(candidate)
-                return continuation(candidate, epochs)
+                return _continuation(candidate, epochs)
         return None
 
     def _start_long_trial(self, left: Budget) -> Proposal | None:
@@ -118,7 +118,7 @@ class ManyRows(Plan):
             if can_continue and candidate in self._long_ended:
                 epochs = min(self.context.epochs, candidate.epochs + self.affordable_epochs(candidate, left))
                 if epochs > candidate.epochs:
-                    return continuation(candidate, epochs)
+                    return _continuation(candidate, epochs)
         return None
 
     @property
@@ -143,6 +143,6 @@ class ManyRows(Plan):
         return max(1, int(_MIN_USEFUL_SHARE * min(self.full_epochs(candidate), epochs_of_cheapest)))
 
 
-def continuation(candidate: Candidate, epochs: int) -> Proposal:
+def _continuation(candidate: Candidate, epochs: int) -> Proposal:
     """Return the proposal to train a network on, to so many epochs in all."""
     return candidate, Request(candidate.config, epochs=epochs, schedule=epochs, parent=candidate.trial, adaptive=True)

@@ -66,6 +66,7 @@ def _windowed_network(length: int, size: int) -> Config:
         width = _WIDTHS[max(0, 4 + size - later_stages)]
         layers.append((width, 5, 2, 1, int(later_stages < 3)))
     return network_config("average", (positions, layers[0][0], 7), *layers) | {
+        "dense/dropout": 0.0,
         "training/optimizer": "muon",
         "training/learning_rate": 0.02,
         "training/augmentation": "none",

@@ -62,10 +62,9 @@ def simulate(trials):
     return Simulation(Search(Frugal(context, few_rows=0)), trainers=2).run().search
 
 
-@pytest.mark.parametrize("trials", [1, 2, 3, 4, 5, 41])
-def test_every_network_is_trained_in_full_whatever_the_number_of_trials(trials):
+@pytest.mark.parametrize("trials", [1, 3, 20])
+def test_every_network_gets_one_full_trial_with_its_share_of_the_time(trials):
     search = simulate(trials)
-    parents = {trial.parent for trial in search.trials}
-    last = [trial for trial in search.trials if trial.number not in parents and trial.config["head"] != "ridge"]
-    assert len(last) >= trials // 2 - 2
-    assert min(trial.epochs for trial in last) >= 50
+    trained = [trial for trial in search.trials if trial.config["head"] != "ridge"]
+    assert len(search.trials) == trials
+    assert all(trial.epochs == 100 and trial.parent is None and 0 < trial.seconds < 2500 for trial in trained)

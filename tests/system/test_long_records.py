@@ -31,7 +31,7 @@ def searched(tmp_path_factory):
     # The plan for many rows, which this many would not get, with networks that are small enough for a test.
     strategies = '[[strategies]]\nname = "frugal"\noptions = { few_rows = 0 }\n'
     (folder / "small.toml").write_text(f'{strategies}[choices]\nfilters = [16]\nhead = ["max"]\n')
-    flags = ["--space", "modern", "--repeats", 1, "--trials", 4, "--epochs", 20, "--holdout", 0.2, "--gpus", "none"]
+    flags = ["--space", "modern", "--repeats", 1, "--trials", 2, "--epochs", 20, "--holdout", 0.2, "--gpus", "none"]
     finish(start("run", folder / "long.npz", "--out", folder / "out", "--config", folder / "small.toml", *flags))
     return folder / "out", folder / "out/models/long.frugal.0", records
 

@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import replace
+from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -18,6 +19,7 @@ from nas1d.bench.models.downsampling import downsample
 from nas1d.bench.models.keras_model import build_model, set_weights
 from nas1d.bench.models.weights import stock_arrays
 from nas1d.bench.models.windows import pooled_logits
+from nas1d.bench.training import loop, pace
 from nas1d.bench.training.crops import CoveringWindows, RowExtents, random_crops
 from nas1d.bench.training.fold_data import FoldData
 from nas1d.bench.training.learner import Learner, initial_state
@@ -171,10 +173,33 @@ def test_an_annealed_trial_is_validated_now_and_then_and_when_it_is_stopped():
     assert (stopped.status, stopped.best_epoch) == ("stopped", 12)
 
 
+@pytest.mark.slow
+def test_a_trial_with_seconds_ends_then_with_its_rate_at_zero(monkeypatch):
+    rows, now, rates = search_rows(), [0.0], []
+    clock = SimpleNamespace(monotonic=lambda: now[0])
+    monkeypatch.setattr(loop, "time", clock)
+    monkeypatch.setattr(pace, "time", clock)
+
+    def train_for_a_second(learner, data, settings, epoch, observer):
+        rates.extend(np.asarray(learner._plan(data.train, epoch)[0].rate)[: learner._epoch_steps])
+        now[0] += 1
+        return list(learner.train(data.train, epoch))[-1][1], False
+
+    monkeypatch.setattr(loop, "_train_epoch", train_for_a_second)
+    blueprint = small_blueprint("modern", 0, rows.shape, head=["average"], learning_rate=[0.01])
+    trial = Trial(0, {}, 0, epochs=30, schedule=30, seed=0, fold=None, parent=None, adaptive=False, seconds=7)
+    settings = TrialSettings("accuracy", patience=1, order_seed=0, precision="float32")
+    result, _ = train_trial(trial, blueprint, FoldData(rows, None), settings, None, Watcher())
+    assert (result.status, result.best_epoch) == ("completed", 7)
+    peak = np.argmax(rates)
+    assert rates[peak] > 0.0099 and rates[-1] < 0.0001
+    assert (np.diff(rates[: peak + 1]) > 0).all() and (np.diff(rates[peak:]) < 0).all()
+
+
 def test_muon_takes_the_step_of_the_keras_optimiser():
     gradients = np.random.default_rng(0).normal(size=(3, 5, 8, 16)).astype(np.float32)
     reference = keras.Variable(np.zeros((40, 16), np.float32))
-    optimizer = keras.optimizers.Muon(1.0, momentum=0.9, weight_decay=None)
+    optimizer = keras.optimizers.Muon(1.0, ns_steps=3, momentum=0.9, weight_decay=None)
     kernel, velocity = np.zeros((2, 5, 8, 16), np.float32)
     for gradient in gradients:
         optimizer.apply([keras.ops.convert_to_tensor(gradient.reshape(40, 16))], [reference])
