@@ -88,11 +88,19 @@ class SearchRows(SearchTargets):
     """Holds a data set without its test rows."""
 
     inputs: Inputs
+    # Format versions 1 to 3 fitted the scaling on padded rows, and a resumed study's weights depend on that.
+    scales_padding: bool = False
 
     @classmethod
     def of(cls, dataset: Dataset, split: Split) -> "SearchRows":
         """Take the training and validation rows of a data set, with their signals in a file that processes share."""
         return cls(**vars(SearchTargets.of(dataset, split)), inputs=dataset.inputs.take(split.searched_rows))
+
+    def fit_scaling(self, train: Indices) -> Scaling:
+        """Return the scaling of the signals that these training rows give."""
+        if self.scales_padding and not self.inputs.is_rectangular:
+            return Scaling.fit(self.x, train)
+        return self.inputs.fit_scaling(train)
 
     @property
     def x(self) -> Floats:

@@ -23,6 +23,7 @@ def summarise_signals(inputs: Inputs) -> SignalSummary:
     return SignalSummary(
         median_length=int(np.median(lengths)),
         mean_length=float(lengths.mean()),
+        longest=inputs.longest,
         channels=inputs.channels,
         oversampling=_oversampling(long_rows) if long_rows else 1.0,
         is_aligned=_is_aligned(long_rows) if long_rows else True,

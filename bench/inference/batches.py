@@ -14,21 +14,24 @@ from nas1d.bench.training.batches import even_batches, even_size
 _MIN_BATCHES_TO_TRACE = 32
 # Rows share a padded length if theirs differ by less than this factor.
 _LENGTH_STEP = 2**0.25
+_MAX_BATCH_ROWS = 512
 
 
-def predict_rows(model: Any, inputs: Inputs, rows: Indices, max_batch_rows: int) -> Floats:
-    """Return a model's outputs for these rows. `max_batch_rows` is for rows as long as the longest."""
+def predict_rows(model: Any, inputs: Inputs, rows: Indices, max_batch_rows: int, at_length: int) -> Floats:
+    """Return a model's outputs for these rows. `max_batch_rows` is for rows of `at_length` samples."""
     # Only a process that has loaded a model gets here, so this import costs nothing.
     from nas1d.bench.training.backends.active import backend
 
-    takes_any_length = model.input_shape[1] is None
-    batches = _batches_by_length if takes_any_length else _whole_batches
-    if backend.ALWAYS_XLA or len(rows) >= _MIN_BATCHES_TO_TRACE * max_batch_rows:
-        predict = backend.traced_model(model)
+    if model.input_shape[1] is None:
+        batches = _batches_by_length(inputs, rows, max_samples=max_batch_rows * at_length)
+        is_worth_tracing = inputs.lengths[rows].sum() >= _MIN_BATCHES_TO_TRACE * max_batch_rows * at_length
     else:
-        predict = partial(model, training=False)
+        batches = _whole_batches(inputs, rows, max_batch_rows)
+        is_worth_tracing = len(rows) >= _MIN_BATCHES_TO_TRACE * max_batch_rows
+    is_traced = backend.ALWAYS_XLA or is_worth_tracing
+    predict = backend.traced_model(model) if is_traced else partial(model, training=False)
     outputs = np.empty((len(rows), model.output_shape[-1]), np.float32)
-    for positions, x in batches(inputs, rows, max_batch_rows):
+    for positions, x in batches:
         outputs[positions] = np.asarray(predict(x))[: len(positions)]
     return outputs
 
@@ -39,13 +42,14 @@ def _whole_batches(inputs: Inputs, rows: Indices, max_rows: int) -> Iterator[tup
         yield batch[:count], inputs.batch(rows[batch])
 
 
-def _batches_by_length(inputs: Inputs, rows: Indices, max_rows: int) -> Iterator[tuple[Indices, Floats]]:
+def _batches_by_length(inputs: Inputs, rows: Indices, max_samples: int) -> Iterator[tuple[Indices, Floats]]:
     """Yield the same for rows of similar length together, padded with NaN."""
     lengths = inputs.lengths[rows]
     groups = np.ceil(np.log(lengths) / np.log(_LENGTH_STEP))
     for group in np.unique(groups):
         positions = np.flatnonzero(groups == group)
         longest = lengths[positions].max()
+        max_rows = min(_MAX_BATCH_ROWS, max(1, max_samples // longest))
         for batch, count in _even_batches(positions, max_rows):
             x = np.full((len(batch), longest, inputs.channels), np.nan, np.float32)
             for padded, position in zip(x, batch, strict=True):

@@ -121,7 +121,7 @@ class Model:
 
     def outputs(self, x: Inputs) -> Floats:
         """Return each row's probabilities, or its value."""
-        outputs = predict_rows(self.keras_model, x, np.arange(len(x)), self.metadata.batch_rows)
+        outputs = predict_rows(self.keras_model, x, np.arange(len(x)), self.metadata.batch_rows, self.length)
         return np.asarray(outputs + self._target_offset if self._target_offset else outputs)
 
     def pool(self, outputs: Floats, screening: Screening) -> Floats:

@@ -42,7 +42,7 @@ def build_model(
     if blueprint.windows or any_length:
         inputs = keras.Input((None, shape.channels), name="signal")
         windows = blueprint.windows or Windows(shape.length)
-        logits = pooled_logits(inputs, windows, network, repeats=blueprint.windows is not None)
+        logits = pooled_logits(inputs, windows, network, cropped=blueprint.windows is not None)
     else:
         inputs = keras.Input((shape.length, shape.channels), name="signal")
         logits = network(inputs)

@@ -17,15 +17,17 @@ Tensor = Any
 _LOWEST_LOGIT = -1e30
 
 
-def pooled_logits(signals: Tensor, windows: Windows, network: Callable[[Tensor], Tensor], repeats: bool) -> Tensor:
-    """Return a row of logits for each row of signals, whatever its padding.
+def pooled_logits(signals: Tensor, windows: Windows, network: Callable[[Tensor], Tensor], cropped: bool) -> Tensor:
+    """Return a row of logits for each row of signals.
 
-    A row that is shorter than a window `repeats` from its start, or else keeps its last sample.
+    As in training, a `cropped` network ignores any padding, and a row that is shorter than a window repeats from its
+    start. To a network of whole rows only NaN is padding, and stands for the last sample.
     """
-    signals = ops.where(ops.isnan(signals), 0.0, signals)
+    is_missing = ops.isnan(signals)
+    signals = ops.where(is_missing, 0.0, signals)
     ones = ops.cast(ops.greater_equal(ops.abs(signals[:, :, 0]), 0.0), "int32")
     positions = ops.cumsum(ones, axis=1)  # counted from 1
-    lengths = _unpadded_lengths(signals, positions)
+    lengths = _unpadded_lengths(signals, positions) if cropped else _last(~ops.all(is_missing, axis=2), positions)
 
     # Each window after the first is needed if the row goes on after the window before it.
     after_ends = positions[:, windows.span :: windows.hop]
@@ -36,7 +38,7 @@ def pooled_logits(signals: Tensor, windows: Windows, network: Callable[[Tensor],
 
     indices = ops.add(ops.expand_dims(starts, 2), np.arange(windows.span, dtype=np.int32))
     row_lengths = ops.expand_dims(lengths, 2)
-    indices = ops.mod(indices, row_lengths) if repeats else ops.minimum(indices, row_lengths - 1)
+    indices = ops.mod(indices, row_lengths) if cropped else ops.minimum(indices, row_lengths - 1)
     indices = ops.reshape(indices + ops.expand_dims(_count_before(ones), 2), (-1, windows.span))
     logits = network(ops.take(ops.reshape(signals, (-1, signals.shape[-1])), indices, axis=0))
 
@@ -46,11 +48,15 @@ def pooled_logits(signals: Tensor, windows: Windows, network: Callable[[Tensor],
 
 def _unpadded_lengths(signals: Tensor, positions: Tensor) -> Tensor:
     """Return rows x 1 lengths, by the rule of `bench/data/padding.py`."""
-    is_nonzero = ops.any(ops.not_equal(signals, 0.0), axis=2)
-    before_zeros = ops.max(ops.where(is_nonzero, positions, 1), axis=1, keepdims=True)
+    before_zeros = _last(ops.any(ops.not_equal(signals, 0.0), axis=2), positions)
     previous = ops.concatenate([signals[:, :1], signals[:, :-1]], axis=1)
     is_change = ops.logical_and(ops.any(ops.not_equal(signals, previous), axis=2), positions <= before_zeros)
-    return ops.max(ops.where(is_change, positions, 1), axis=1, keepdims=True)
+    return _last(is_change, positions)
+
+
+def _last(is_wanted: Tensor, positions: Tensor) -> Tensor:
+    """Return, as rows x 1, each row's last wanted position, or 1 if it has none."""
+    return ops.max(ops.where(is_wanted, positions, 1), axis=1, keepdims=True)
 
 
 def _count_before(ones: Tensor) -> Tensor:

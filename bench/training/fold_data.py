@@ -30,7 +30,7 @@ class FoldData:
         self.targets = self.task.training_targets(rows.y, self.target_scaling)
         if signals is None:
             signals = signals_on_device(rows.inputs)
-        self.x = DeviceInputs.of(rows.inputs, signals, rows.inputs.fit_scaling(self.train))
+        self.x = DeviceInputs.of(rows.inputs, signals, rows.fit_scaling(self.train))
         self.y = backend.to_device(self.targets)
         # Cross-validation's folds and its refit take the same batch sizes, and so share their compiled programs.
         siblings = [None] if fold is None else [*np.unique(rows.folds).tolist(), ALL_ROWS]

@@ -1,9 +1,9 @@
 """Scores a run's final model on each part of the split, and saves its held-out predictions."""
 
-from math import ceil
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nas1d.bench.data.arrays import Indices
 from nas1d.bench.data.dataset import PARTS, Dataset
@@ -15,6 +15,8 @@ from nas1d.bench.tasks.postprocessing import Postprocessing
 from nas1d.harness.study.job import Job
 from nas1d.strategies.core.context import TRAINING_ROWS_SCORED
 from nas1d.strategies.core.search import Trial
+
+_MIN_UNITS_SCORED = 50
 
 
 def score_model(
@@ -33,11 +35,11 @@ def score_model(
     parts = [part for part in fair_parts if part in split.parts]
     rows_of = {part: split.rows(part) for part in parts}
     if any(job.blueprint(trial.config).windows for trial in final):
-        rows_of["train"] = _sample(dataset, rows_of["train"])
+        rows_of["train"] = sample_of_units(dataset.unit_keys, rows_of["train"])
     scored_rows = np.concatenate(list(rows_of.values()))
     dtype = np.float64 if postprocessing.target_offset else np.float32
     row_outputs = np.empty((len(dataset.y), job.shape.outputs), dtype)
-    row_outputs[scored_rows] = predict_rows(model, dataset.inputs, scored_rows, batch_size)
+    row_outputs[scored_rows] = predict_rows(model, dataset.inputs, scored_rows, batch_size, job.shape.length)
     row_outputs[scored_rows] += postprocessing.target_offset
     scores, pooled_outputs = {}, {}
     for part, rows in rows_of.items():
@@ -53,7 +55,9 @@ def score_model(
     return scores
 
 
-def _sample(dataset: Dataset, rows: Indices) -> Indices:
-    """Return the rows of evenly spaced units, about `TRAINING_ROWS_SCORED` in all."""
-    step = ceil(len(rows) / TRAINING_ROWS_SCORED)
-    return np.asarray(rows[Units.of(dataset.unit_keys[rows]).of_row % step == 0])
+def sample_of_units(unit_keys: NDArray[Any], rows: Indices) -> Indices:
+    """Return the rows of some random units, about `TRAINING_ROWS_SCORED` in all."""
+    units = Units.of(unit_keys[rows])
+    wanted = max(_MIN_UNITS_SCORED, len(units.firsts) * TRAINING_ROWS_SCORED // len(rows))
+    is_chosen = np.random.default_rng(0).permutation(len(units.firsts)) < wanted
+    return np.asarray(rows[is_chosen[units.of_row]])

@@ -27,7 +27,7 @@ def finalize_model(spec: RunSpec, rows: SearchRows, final: list[Trial], scored: 
     folder = job.results.model(job.key.run_id)
     folder.mkdir(parents=True, exist_ok=True)
     searched = split.searched_rows
-    scalings = {fold: rows.inputs.fit_scaling(rows.fold(fold)[0]) for fold in {trial.fold for trial in final}}
+    scalings = {fold: rows.fit_scaling(rows.fold(fold)[0]) for fold in {trial.fold for trial in final}}
     postprocessing = fit_postprocessing(job, dataset, searched, rows, final)
     final = with_chosen_pooling(job, final)
 

@@ -106,7 +106,8 @@ class Supervisor:
     @cached_property
     def _search_rows(self) -> SearchRows:
         """Return the rows that every process of the run shares."""
-        return SearchRows.of(self._spec.dataset, self._spec.split)
+        rows = SearchRows.of(self._spec.dataset, self._spec.split)
+        return replace(rows, scales_padding=self._spec.job.settings.windows is False)
 
     def _record_hardware(self) -> str:
         """Add this machine to the kinds of machine that have trained for the run, and return them all as text."""

@@ -85,7 +85,7 @@ class Context:
         if blueprint.windows is None:
             return self.rows
         unscored = max(0, self.searched_rows - self.held_out_rows(None) - TRAINING_ROWS_SCORED)
-        return round(_WINDOW_COST * (self.rows - unscored) * blueprint.windows.count(self._mean_length))
+        return round(_WINDOW_COST * (self.rows - unscored) * int(blueprint.windows.count(self._mean_length)))
 
     @property
     def _mean_length(self) -> float:

@@ -129,7 +129,10 @@ class FewRows(Plan):
                 return candidate
         fallback = None
         for candidate in self.untried(self._ranked):
-            if self._fold_seconds(candidate) * max(1, len(self._folds) / self.trainers) <= seconds_available:
+            # At the start the costs are guesses, which are no reason to prefer a random network to a known one.
+            is_trusted = candidate.known and not self.tried
+            seconds = self._fold_seconds(candidate) * max(1, len(self._folds) / self.trainers)
+            if is_trusted or seconds <= seconds_available:
                 return candidate
             if fallback is None:
                 fallback = candidate

@@ -21,7 +21,7 @@ class LongRows(ManyRows):
     Each trial is given its seconds, so that its learning rate ends its fall as those run out.
     """
 
-    min_full_epochs, min_full_steps = 30, 4_000
+    min_full_epochs, min_full_steps = 20, 3_000
 
     def propose(self, left: Budget) -> Proposal | None:
         return self._start_network(left) or self._prolong(left)

@@ -189,7 +189,7 @@ def _parameters_for_long_rows() -> Iterator[Parameter]:
     for parameter in _parameters(_MAX_LAYERS_FOR_LONG_ROWS):
         values = _VALUES_FOR_LONG_ROWS.get(parameter.kind, ())
         yield replace(parameter, values=tuple(sorted({*parameter.values, *values})))
-    yield _trained("training/optimizer", ("adam", "muon"))
+    yield replace(_trained("training/optimizer", ("adam", "muon")), default="adam")
 
 
 MODERN = Space(_parameters(_MAX_LAYERS), _blueprint, _portfolio)

@@ -22,6 +22,7 @@ class Parameter:
     when: Callable[[Value], bool] = lambda _: True
     # For numbers: the range from which a user may give other values, both ends included.
     bounds: tuple[float, float] = (1, math.inf)
+    default: Value | None = None  # for a request that does not name it
 
     @property
     def kind(self) -> str:
@@ -64,6 +65,7 @@ class SignalSummary:
 
     median_length: int
     mean_length: float
+    longest: int
     channels: int
     oversampling: float  # how many times the sampling rate exceeds what the signals' bandwidth needs
     is_aligned: bool  # the rows share a shape from their start, as beats do and as whole recordings do not
@@ -119,7 +121,7 @@ class Space:
         config: Config = {}
         for parameter in self.parameters:
             if parameter.is_active(config):
-                value = values.get(parameter.name)
+                value = values.get(parameter.name, parameter.default)
                 if value not in parameter.values:
                     raise ValueError(f"{parameter.name} is {value!r}, not one of {list(parameter.values)}")
                 # The space's own object, so that a NumPy scalar never reaches the journal.

@@ -20,7 +20,7 @@ def _windowed(name: str, values: tuple[Value, ...], bounds: tuple[float, float] 
 
 
 WINDOW_PARAMETERS = (
-    Parameter("window/length", (WHOLE_ROW, *WINDOW_LENGTHS), bounds=(0, 10**6)),
+    Parameter("window/length", (WHOLE_ROW, *WINDOW_LENGTHS), bounds=(0, 10**6), default=WHOLE_ROW),
     _windowed("window/downsampling", (1, 2, 3, 4, 6, 8), bounds=(1, 256)),
     _windowed("window/pool", (BEST_POOLING, "both", "max", "mean")),
     _windowed("augment/gain", (0.0, 0.1, 0.2)),

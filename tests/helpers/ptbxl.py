@@ -19,13 +19,13 @@ AFIB,atrial fibrillation,,,1.0,,
 
 
 def twelve_leads(seed, codes=(), rate=100, seconds=10):
-    """Return an ECG in which IMI inverts lead II, and LVH makes V5 larger and inverts it."""
+    """Return an ECG in which IMI inverts lead II, and LVH makes V5 larger."""
     signal = heart(seed, rate, seconds)
     gains = dict(zip(LEADS, np.random.default_rng(seed).uniform(0.9, 1.1, len(LEADS)), strict=True))
     first, second = gains["I"], gains["II"] * (-3 if "IMI" in codes else 3)
     gains |= {"II": second, "III": second - first, "AVR": -(first + second) / 2}
     gains |= {"AVL": first - second / 2, "AVF": second - first / 2}
-    gains["V5"] *= -2.5 if "LVH" in codes else 1
+    gains["V5"] *= 2.5 if "LVH" in codes else 1
     return {name: gain * signal for name, gain in gains.items()}
 
 

@@ -2,6 +2,7 @@
 
 import random
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from nas1d.strategies.core.protocol import EXHAUSTED, Budget, Done, Epoch, Reque
 from nas1d.strategies.core.search import Search
 from nas1d.strategies.core.simulation import Simulation, simulated_context
 from nas1d.strategies.frugal import Frugal
+from nas1d.strategies.frugal.candidates import portfolio
 from nas1d.strategies.frugal.scorer import Scorer
 from nas1d.strategies.spaces.modern import MODERN
 from nas1d.strategies.spaces.paper import PAPER
@@ -112,3 +114,12 @@ def test_an_ensemble_takes_a_network_that_helps_and_not_one_that_harms():
     wrong = np.roll(right, 1, axis=1)
     first, second = (np.where((np.arange(30) % 5 == at)[:, None], 0.6 * wrong + 0.4 * right, right) for at in (0, 1))
     assert Scorer(context, [None]).best_ensemble([first, second, wrong]) == 2
+
+
+@pytest.mark.parametrize("few_rows", [0, 2000])
+@pytest.mark.parametrize("seconds", [0.5, 5, 10, 15, 20, 40])
+def test_however_short_the_time_the_first_network_is_a_known_one(few_rows, seconds):
+    context = simulated_context(0, None, epochs=400)
+    context.space, context.shape = MODERN, replace(context.shape, length=1000, channels=12)
+    known = [candidate.config for candidate in portfolio(context, random.Random(0))]
+    assert Search(Frugal(context, few_rows=few_rows)).ask(seconds).config in known

@@ -1,6 +1,7 @@
 """The spaces for long rows, their first windows, and `frugal`'s plan for them."""
 
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -20,7 +21,9 @@ from nas1d.strategies.spaces.windows import needs_windows
 from nas1d.tui.common.network import describe_network
 
 NOISE = np.random.default_rng(0).normal(size=(40, 1000, 2))
-TWELVE_LEADS = SignalSummary(median_length=1000, mean_length=1000, channels=12, oversampling=1.5, is_aligned=False)
+TWELVE_LEADS = SignalSummary(
+    median_length=1000, mean_length=1000, longest=1000, channels=12, oversampling=1.5, is_aligned=False
+)
 
 
 def summary_of(x):
@@ -32,7 +35,8 @@ def test_any_window_fits_the_longest_row_and_earlier_configurations_keep_their_n
     shape = Shape(length, channels=2, outputs=3)
     assert 0 < blueprint_in(name, WINDOWED_SPACES[name].sample(random.Random(seed)), shape).input_length <= length
     config = SPACES[name].sample(random.Random(seed))
-    assert blueprint_in(name, config, shape) == SPACES[name].blueprint(config, shape)
+    for spelling in (config, WINDOWED_SPACES[name].active(config)):
+        assert blueprint_in(name, spelling, shape) == SPACES[name].blueprint(config, shape)
 
 
 @pytest.mark.parametrize(("factor", "downsampling"), [(1, 1), (5, 3), (10, 6)])
@@ -51,9 +55,19 @@ def test_rows_are_cut_if_they_are_long_and_share_no_shape():
 
 @given(st.integers(1, 10**6), st.integers(1, 64), st.floats(1, 128), st.sampled_from([50, 5000]))
 def test_the_portfolio_is_valid_for_any_signals(length, channels, oversampling, rows):
-    space, signals = WINDOWED_SPACES["modern"], SignalSummary(length, length, channels, oversampling, is_aligned=False)
+    space, signals = (
+        WINDOWED_SPACES["modern"],
+        SignalSummary(length, length, length, channels, oversampling, is_aligned=False),
+    )
     config = space.nearest(space.portfolio(DataSummary(rows, "accuracy", signals))[0], random.Random(0))
     assert "windows of" in describe_network(space.blueprint(config, Shape(length, channels, outputs=2)))
+
+
+def test_no_first_network_pads_every_row_to_one_huge_record():
+    portfolio = WINDOWED_SPACES["modern"].portfolio
+    assert not all(config["window/length"] for config in portfolio(DataSummary(600, "accuracy", TWELVE_LEADS)))
+    one_huge = replace(TWELVE_LEADS, longest=10**6)
+    assert all(config["window/length"] for config in portfolio(DataSummary(600, "accuracy", one_huge)))
 
 
 def simulate(trials):

@@ -11,8 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nas1d.bench.data.dataset import make_dataset
+from nas1d.bench.data.inputs import Inputs
 from nas1d.bench.data.padding import unpadded_lengths
 from nas1d.bench.data.search_rows import SearchRows
+from nas1d.bench.data.signals import Signals
 from nas1d.bench.data.splitting.splits import make_split
 from nas1d.bench.inference.batches import predict_rows
 from nas1d.bench.models.downsampling import downsample
@@ -26,6 +28,7 @@ from nas1d.bench.training.learner import Learner, initial_state
 from nas1d.bench.training.loop import TrialSettings, train_trial
 from nas1d.bench.training.step.augmentation import augment_crops
 from nas1d.bench.training.step.muon import muon_update
+from nas1d.harness.execution.final_scores import sample_of_units
 from nas1d.strategies.core.search import Trial
 from nas1d.strategies.spaces import WINDOWED_SPACES
 from nas1d.strategies.spaces.blueprint import Augmentation, Windows
@@ -110,7 +113,7 @@ def test_padding_never_changes_the_pooled_logits(fill, pooling):
 
     def pooled(x):
         windows = Windows(16, pooling=pooling)
-        return np.asarray(pooled_logits(x, windows, lambda x: keras.ops.mean(x, axis=1), repeats=True))
+        return np.asarray(pooled_logits(x, windows, lambda x: keras.ops.mean(x, axis=1), cropped=True))
 
     alone = np.concatenate([pooled(row[None]) for row in rows])
     np.testing.assert_allclose(pooled(padded(rows, fill, 90)), alone, rtol=1e-6)
@@ -140,18 +143,19 @@ def test_the_saved_model_gives_the_trainers_validation_outputs(space, seed, pool
     set_weights(model, stock_arrays(blueprint, learner.state().weights))
     model.save(tmp_path / "model.keras")
     loaded = keras.saving.load_model(tmp_path / "model.keras", safe_mode=True)
-    outputs = predict_rows(loaded, rows.inputs, data.validation, max_batch_rows=3)
+    outputs = predict_rows(loaded, rows.inputs, data.validation, max_batch_rows=3, at_length=400)
     np.testing.assert_allclose(outputs, keras.ops.softmax(logits), atol=1e-4)
 
 
-def test_a_whole_row_network_answers_alike_beside_windowed_ones():
-    rows = search_rows()
+@pytest.mark.parametrize("fill", [np.nan, 0.0, "edge"])
+def test_a_whole_row_network_answers_alike_beside_windowed_ones(fill):
+    rows = search_rows(fill)
     blueprint = small_blueprint("paper", 0, rows.shape, length=[0], units=[8])
     arrays, outputs = stock_arrays(blueprint, initial_state(blueprint, 0).weights), []
     for any_length in (False, True):
         model = build_model(blueprint, rows.inputs.fit_scaling(np.arange(9)), any_length=any_length)
         set_weights(model, arrays)
-        outputs.append(predict_rows(model, rows.inputs, np.arange(4), max_batch_rows=4))
+        outputs.append(predict_rows(model, rows.inputs, np.arange(4), max_batch_rows=4, at_length=400))
     np.testing.assert_allclose(*outputs, atol=1e-5)
 
 
@@ -194,6 +198,37 @@ def test_a_trial_with_seconds_ends_then_with_its_rate_at_zero(monkeypatch):
     peak = np.argmax(rates)
     assert rates[peak] > 0.0099 and rates[-1] < 0.0001
     assert (np.diff(rates[: peak + 1]) > 0).all() and (np.diff(rates[peak:]) < 0).all()
+
+
+def test_a_study_without_windows_scales_padded_rows_as_earlier_versions_did():
+    rows, train = search_rows(), np.arange(40)
+    earlier = replace(rows, scales_padding=True).fit_scaling(train)
+    np.testing.assert_allclose(earlier.scale, 1 / rows.x[train].std(axis=(0, 1)), rtol=1e-4)
+    true_samples = np.concatenate([rows.inputs.row(row) for row in train])
+    np.testing.assert_allclose(rows.fit_scaling(train).scale, 1 / true_samples.std(axis=0), rtol=1e-4)
+
+
+def test_a_batch_holds_about_as_many_samples_whatever_its_rows_lengths():
+    lengths, shapes = [100] * 200 + [1000] * 20 + [50_000] * 2, []
+
+    def model(x, training):
+        shapes.append(x.shape[:2])
+        return np.isfinite(x[:, :, :1]).sum(axis=1)
+
+    model.input_shape, model.output_shape = (None, None, 2), (None, 1)
+    inputs = Inputs(Signals(np.concatenate(random_rows(lengths)), np.array(lengths)))
+    outputs = predict_rows(model, inputs, np.arange(len(lengths)), max_batch_rows=10, at_length=1000)
+    assert outputs[:, 0].tolist() == lengths
+    assert shapes == [(100, 100)] * 2 + [(10, 1000)] * 2 + [(1, 50_000)] * 2
+
+
+@pytest.mark.parametrize(("units", "rows_each"), [(30, 600), (3000, 1), (100, 1), (900, 7)])
+def test_the_training_score_comes_from_whole_units_of_every_class(units, rows_each):
+    keys = np.repeat(np.arange(units), rows_each)
+    sample = sample_of_units(keys, np.arange(len(keys)))
+    counts = np.unique(keys[sample], return_counts=True)[1]
+    assert set(counts) == {rows_each} and min(units, 50) <= len(counts) <= 500
+    assert 0.3 < np.mean(keys[sample] % 2) < 0.7
 
 
 def test_muon_takes_the_step_of_the_keras_optimiser():
