@@ -70,15 +70,21 @@ def test_no_first_network_pads_every_row_to_one_huge_record():
     assert all(config["window/length"] for config in portfolio(DataSummary(600, "accuracy", one_huge)))
 
 
-def simulate(trials):
+def new_search(trials):
     context = simulated_context(0, trials, epochs=100)
     context.space, context.shape, context.signals = WINDOWED_SPACES["modern"], Shape(1000, 12, 3), TWELVE_LEADS
-    return Simulation(Search(Frugal(context, few_rows=0)), trainers=2).run().search
+    return Search(Frugal(context, few_rows=0))
 
 
 @pytest.mark.parametrize("trials", [1, 3, 20])
-def test_every_network_gets_one_full_trial_with_its_share_of_the_time(trials):
-    search = simulate(trials)
+def test_with_time_to_spare_every_network_gets_one_full_trial_that_the_clock_will_not_cut(trials):
+    search = Simulation(new_search(trials), trainers=2).run().search
     trained = [trial for trial in search.trials if trial.config["head"] != "ridge"]
     assert len(search.trials) == trials
-    assert all(trial.epochs == 100 and trial.parent is None and 0 < trial.seconds < 2500 for trial in trained)
+    assert all(trial.epochs == 100 and trial.parent is None and trial.seconds > 3000 for trial in trained)
+
+
+@pytest.mark.parametrize("seconds", [0.1, 5, 20])
+def test_with_little_time_the_first_trial_ends_before_the_budget_does(seconds):
+    trial = new_search(trials=None).ask(seconds)
+    assert trial.epochs >= 1 and max(0, seconds / 4 - 5) <= trial.seconds < seconds

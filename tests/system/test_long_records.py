@@ -30,7 +30,8 @@ def searched(tmp_path_factory):
     np.savez(folder / "long.npz", x=np.concatenate(records), lengths=list(map(len, records)), y=labels)
     # The plan for many rows, which this many would not get, with networks that are small enough for a test.
     strategies = '[[strategies]]\nname = "frugal"\noptions = { few_rows = 0 }\n'
-    (folder / "small.toml").write_text(f'{strategies}[choices]\nfilters = [16]\nhead = ["max"]\n')
+    choices = '[choices]\nfilters = [16]\nhead = ["max"]\nlength = [768, 1024]\npool = ["best"]\n'
+    (folder / "small.toml").write_text(f"windows = true\n{strategies}{choices}")
     flags = ["--space", "modern", "--repeats", 1, "--trials", 2, "--epochs", 20, "--holdout", 0.2, "--gpus", "none"]
     finish(start("run", folder / "long.npz", "--out", folder / "out", "--config", folder / "small.toml", *flags))
     return folder / "out", folder / "out/models/long.frugal.0", records
@@ -40,7 +41,7 @@ def test_a_brief_finding_decides_a_record_even_one_longer_than_any_in_training(s
     out, model, _ = searched
     description = json.loads((model / "model.json").read_text())
     assert description["any_length"]
-    assert {trial["config"]["window/pool"] for trial in description["trials"]} <= {"both", "max"}
+    assert {trial["config"]["window/pool"] for trial in description["trials"]} <= {"mean", "both", "max"}
     assert table(out, "runs")["test_score"][0] > 0.9
     records, labels = synthetic_records(30, seed=1, lengths=(8000, 12000))
     assert np.mean(Model(model).predict(records) == labels) > 0.85

@@ -28,7 +28,7 @@ def assert_reads_as_stored(results, study):
     """Check that each table holds what its files do, and only nulls in the columns that they lack."""
     for name in TABLES:
         loaded, stored = getattr(results, name), table(study, name)
-        added = ADDED_COLUMNS.get(name, ())
+        added = [column for column in ADDED_COLUMNS.get(name, ()) if column not in stored.columns]
         assert loaded.drop(added).equals(stored)
         assert all(loaded[column].is_null().all() for column in added)
 

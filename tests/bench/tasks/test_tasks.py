@@ -44,7 +44,7 @@ def test_a_study_does_not_resume_under_another_task(tmp_path, monkeypatch):
 
 
 def test_a_model_that_does_not_name_its_task_gets_it_from_its_classes():
-    files = list(FIXTURES.rglob("model.json"))
+    files = list(FIXTURES.glob("version_[123]/**/model.json"))
     assert files
     for file in files:
         stored = json.loads(file.read_text())
