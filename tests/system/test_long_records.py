@@ -70,3 +70,22 @@ numpy.save("outputs.npy", outputs)
 def test_the_model_is_exported(searched, form, name, tmp_path):
     finish(start("export", searched[1], "--format", form, "--out", tmp_path / name))
     assert (tmp_path / name).stat().st_size > 10_000
+
+
+@pytest.mark.parametrize("backend", ["tensorflow", "jax"])
+def test_a_regression_on_few_long_rows_is_refitted_with_windows(backend, tmp_path):
+    rng = np.random.default_rng(0)
+    sizes, lengths = rng.uniform(1, 3, 80), rng.choice([600, 900], 80)
+    x = np.concatenate([size * rng.normal(size=(length, 2)) for size, length in zip(sizes, lengths, strict=True)])
+    np.savez(tmp_path / "sizes.npz", x=x, lengths=lengths, y=sizes)
+    choices = (
+        'filters = [16]\nconv_layers = [1]\nhead = ["average"]\nlength = [128]\ndownsampling = [2]\npool = ["best"]'
+    )
+    (tmp_path / "small.toml").write_text(f"windows = true\n[choices]\n{choices}\n")
+    flags = ["--space", "modern", "--strategies", "frugal", "--repeats", 1, "--trials", 7, "--epochs", 30]
+    flags += ["--config", "small.toml", "--trainers", 1, "--gpus", "none", "--out", "out"]
+    finish(start("run", "sizes.npz", *flags, cwd=tmp_path, env={"KERAS_BACKEND": backend}))
+    description = json.loads((tmp_path / "out/models/sizes.frugal.0/model.json").read_text())
+    assert {member["fold"] for member in description["trials"]} == {-1}
+    assert all(member["config"]["window/pool"] != "best" for member in description["trials"])
+    assert description["scores"]["test"] < sizes.std() / 2
