@@ -22,6 +22,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from nas1d.bench.data.labels.label_lists import SEPARATOR
 from nas1d.bench.data.labels.targets import MULTILABEL, checked_column
+from nas1d.bench.data.readers.tabular.feature_columns import features_of_any
 from nas1d.bench.data.signals import Signals
 from nas1d.bench.inference.model import Model
 from nas1d.bench.results.reading import load_results
@@ -40,6 +41,8 @@ def search(
     groups: ArrayLike | None = None,
     records: ArrayLike | None = None,
     classes: ArrayLike | None = None,
+    features: Any = None,
+    feature_names: ArrayLike | None = None,
     budget: float | str | None = None,
     out: str | os.PathLike[str] | None = None,
     verbose: bool = True,
@@ -52,12 +55,20 @@ def search(
     For several labels in a row, `y` is rows x labels of 0 or 1, whose columns `classes` may name, or a list of labels
     for each row.
 
+    `features` are numbers beside each signal, with NaN for a gap: rows x k, whose columns `feature_names` may name, or
+    a data frame or a dict of columns. A column of those may hold two texts, such as F and M.
+
     `options` are the command's flags, as in `metric="macro_f1"` or `single=True`. With no `out`, the files last as long
     as the model object does; its `save` copies them. An interrupted search gives the best model so far, if any.
     """
     if (texts := _joined_label_lists(y)) is not None:
         y, options = texts, {"task": MULTILABEL} | options
     columns = {"y": y, "groups": groups, "records": records, "classes": classes}
+    if features is not None:
+        values, names = features_of_any(features)
+        if names and feature_names is not None:
+            raise InputError("these features have names of their own; leave out feature_names")
+        columns |= {"features": values, "feature_names": names or feature_names}
     arrays = {name: _plain_array(name, values) for name, values in columns.items() if values is not None}
     arrays |= Signals.of_any(x).as_arrays()
     scratch = Path(tempfile.mkdtemp(prefix="nas1d-"))

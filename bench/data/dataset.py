@@ -1,7 +1,7 @@
 """Checks labelled signals, and gives them one shape whatever file they came from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from nas1d.bench.data.arrays import Floats, Indices, Targets, Texts
 from nas1d.bench.data.digests import hash_of_all
 from nas1d.bench.data.ecg.config import Preparation
+from nas1d.bench.data.features import checked_features
 from nas1d.bench.data.gaps import filled_signals
 from nas1d.bench.data.inputs import Inputs
 from nas1d.bench.data.labels.diagnosis_codes import is_usual_pair
@@ -55,6 +56,7 @@ class Dataset:
     positive_codes: tuple[str, ...] = ()  # as --positive gave them
     preparation: Preparation = field(default_factory=Preparation)
     rate: float | None = None  # in Hz, where the file states it
+    feature_names: tuple[str, ...] = ()  # of `inputs.features`
 
     @property
     def x(self) -> Floats:
@@ -84,7 +86,8 @@ class Dataset:
     @property
     def shape(self) -> Shape:
         """Return what a search space needs to know of the data."""
-        return self.task.shape(self.inputs.longest, self.inputs.channels, self.classes)
+        shape = self.task.shape(self.inputs.longest, self.inputs.channels, self.classes)
+        return replace(shape, features=len(self.feature_names))
 
     @property
     def labels(self) -> Texts:
@@ -111,10 +114,14 @@ class Dataset:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Return a hash of the signals, labels, keys and given split."""
+        """Return a hash of the signals, labels, keys, given split and any features."""
         digest = hash_of_all(self.inputs)
         for column in (self.decoded_labels, self.groups, self.records, self.given_split):
             digest.update(repr(None if column is None else column.tolist()).encode())
+        if (features := self.inputs.features) is not None:
+            digest.update(repr(self.feature_names).encode())
+            # NaN has many bit patterns, and zero has two.
+            digest.update(np.where(np.isnan(features), np.float32(np.inf), features + 0).tobytes())
         return digest.hexdigest()
 
     def describe(self) -> dict[str, Any]:
@@ -128,6 +135,7 @@ class Dataset:
             "length": self.shape.length,
             "channels": self.shape.channels,
             "channel_names": list(self.channels),
+            "feature_names": list(self.feature_names),
             "classes": self.task.class_counts(self.y, self.classes),
             "groups": None if self.groups is None else len(np.unique(self.groups)),
             "unit": self.unit,
@@ -149,16 +157,19 @@ def make_dataset(
     task: str | None = None,
     positive: tuple[str, ...] = (),
     classes: tuple[str, ...] = (),
+    features: NDArray[Any] | None = None,
+    feature_names: tuple[str, ...] = (),
 ) -> Dataset:
     """Check the arrays, fill gaps and encode the labels. Without a `task`, the labels decide it."""
     signals, notes = filled_signals(Signals.of(x))
     rows = len(signals)
+    features, feature_names = (None, ()) if features is None else checked_features(features, feature_names, rows)
     subjects = None if groups is None else subject_keys(groups, rows)
     records = None if records is None else record_keys(records, rows)
     encoded = make_targets(y, rows, task, positive, owners=records if subjects is None else subjects, classes=classes)
     return Dataset(
         name=name,
-        inputs=Inputs(signals),
+        inputs=Inputs(signals, features=features),
         y=encoded.targets,
         classes=encoded.classes,
         task=encoded.task,
@@ -168,6 +179,7 @@ def make_dataset(
         synthetic=synthetic,
         notes=(*notes, *label_merges(y), *subject_merges(groups)),
         positive_codes=positive,
+        feature_names=feature_names,
     )
 
 

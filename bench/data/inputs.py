@@ -20,12 +20,14 @@ class Inputs(Signals):
     """Holds signals that have no gaps. The values never change, but they can move to a shared file.
 
     `longest` is the length of the data set's longest row. Rows that were taken from it keep that value.
+    `features` are rows x k side features, unscaled and with NaN for a gap, or None.
     """
 
-    def __init__(self, x: Floats | Signals, longest: int | None = None) -> None:
+    def __init__(self, x: Floats | Signals, longest: int | None = None, features: Floats | None = None) -> None:
         signals = Signals.of(x)
         super().__init__(signals.samples, signals.lengths)
         self.longest = longest or signals.longest
+        self.features = features
         self._summary = signals._summary
         self._mapped: MappedSamples | None = None
 
@@ -47,7 +49,7 @@ class Inputs(Signals):
     @property
     def nbytes(self) -> int:
         """Return the bytes that one copy takes on a device."""
-        return self.samples.nbytes
+        return self.samples.nbytes + (0 if self.features is None else self.features.nbytes)
 
     @property
     def shortest(self) -> int | None:
@@ -82,13 +84,19 @@ class Inputs(Signals):
             mapped = self._mapped.take(starts, lengths)
         else:
             mapped = MappedSamples.write(self.samples, starts, lengths)
-        taken = Inputs(Signals(mapped.array, lengths), self.longest)
+        taken = Inputs(
+            Signals(mapped.array, lengths), self.longest, None if self.features is None else self.features[rows]
+        )
         taken._mapped, taken._summary = mapped, self._summary and self._summary.take(rows)
         return taken
 
     def fit_scaling(self, rows: Indices) -> Scaling:
         """Return the scaling that the true samples of these training rows give."""
         return Scaling.fit(self, rows)
+
+    def fit_feature_scaling(self, rows: Indices) -> Scaling | None:
+        """Return the scaling that the features of these training rows give, if there are any."""
+        return None if self.features is None else Scaling.fit_features(self.features[rows])
 
     def move_to_file(self, folder: Path | None = None) -> None:
         """Move the samples to a shared file on the disk of `folder`, or else in memory, unless they are in one."""

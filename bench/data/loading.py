@@ -11,6 +11,7 @@ import numpy as np
 from nas1d.bench.data import synthetic
 from nas1d.bench.data.arrays import thread_pool
 from nas1d.bench.data.dataset import Dataset, make_dataset
+from nas1d.bench.data.features import missing_features
 from nas1d.bench.data.labels.coded_values import CODE_NAME, refuse_coded_ages
 from nas1d.bench.data.labels.targets import CLASSIFICATION
 from nas1d.bench.data.public.catalogue import ARCHIVE_PREFIX, RECORD_SETS, archive_pair, prepared_rows
@@ -57,7 +58,17 @@ def load_dataset(source: str, reading: ReadOptions | None = None) -> Dataset:
             split = np.where(rows.chosen, "test", "train")
         task, positive = reading.task or rows.task, reading.positive or rows.preparation.positive
         dataset = make_dataset(
-            name, rows.x, rows.y, rows.groups, rows.records, split, task=task, positive=positive, classes=rows.classes
+            name,
+            rows.x,
+            rows.y,
+            rows.groups,
+            rows.records,
+            split,
+            task=task,
+            positive=positive,
+            classes=rows.classes,
+            features=rows.features,
+            feature_names=rows.feature_names,
         )
         unit = resolve_unit(reading.unit, dataset.y, dataset.records, dataset.groups)
     rate_notes = [f"Sampled at {rows.rate:g} Hz."] if rows.rate else []
@@ -90,6 +101,9 @@ def holds_records(source: str) -> bool:
 def read_source(source: str, reading: ReadOptions) -> tuple[str, RawRows]:
     """Return a title for the data, and its rows."""
     title, rows = _read_rows(source, reading)
+    if reading.features and rows.features is None:
+        with naming(source):
+            raise missing_features(reading.features, held="it has signals only")
     if rows.y is None:
         return title, rows
     label_name = rows.label_column or reading.label or rows.preparation.label or ""

@@ -20,6 +20,7 @@ class ReadOptions:
 
     label: str | None = None
     group: str | None = None
+    features: tuple[str, ...] = ()  # the columns to take as side features, or a model's names for them
     ignore: tuple[str, ...] = ()
     sheet: str | None = None
     task: str | None = None
@@ -52,6 +53,8 @@ class RawRows:
     preparation: Preparation = field(default_factory=Preparation)
     subgroups: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     rate: float | None = None  # in Hz, where the file states it
+    features: NDArray[Any] | None = None  # rows x k side features, with NaN for a gap
+    feature_names: tuple[str, ...] = ()
 
 
 def rows_where(condition: Condition, column: NDArray[Any]) -> Mask:

@@ -1,4 +1,4 @@
-"""Fits the scaling of signals, and of a regression's labels, on training rows."""
+"""Fits the scaling of signals, of side features and of a regression's labels, on training rows."""
 
 import math
 from dataclasses import dataclass
@@ -9,6 +9,9 @@ from nas1d.bench.data.arrays import Floats, Indices
 from nas1d.bench.data.row_summary import summarise
 from nas1d.bench.data.signals import Signals
 from nas1d.bench.data.wild_cells import SIGNAL_MARGIN, tame_range
+
+# A network sees only a few features, so one that lay far out would decide its output alone.
+FEATURE_LIMIT = 5.0
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,17 @@ class Scaling:
         limit = max(margin, float(np.abs((bounds - mean) * scale).max()))
         dtype = signals.samples.dtype
         return cls(scale.astype(dtype), (-mean * scale).astype(dtype), limit)
+
+    @classmethod
+    def fit_features(cls, features: Floats) -> "Scaling":
+        """Fit on the known values of rows x k features. One that never varies teaches nothing, and becomes 0."""
+        scale, offset = np.zeros((2, features.shape[1]), np.float32)
+        for index, column in enumerate(features.T):
+            known = column[~np.isnan(column)]
+            if len(known) and known.min() < known.max():
+                fitted = cls.fit(known[:, None, None], np.arange(len(known)))
+                scale[index], offset[index] = fitted.scale[0], fitted.offset[0]
+        return cls(scale, offset, FEATURE_LIMIT)
 
     def inverse(self) -> "Scaling":
         """Return the scaling back to the data's own unit, which clips nothing."""

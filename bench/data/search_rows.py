@@ -45,6 +45,7 @@ class SearchTargets:
     is_validation: NDArray[np.bool_]
     folds: Indices
     unit_of: Indices | None = None  # a number for each row's record or subject, where those are scored
+    subject_of: Indices | None = None  # a number for each row's subject, where those are known
 
     @classmethod
     def of(cls, dataset: Dataset, split: Split) -> "SearchTargets":
@@ -56,6 +57,7 @@ class SearchTargets:
             is_validation=split.parts[searched] == "validation",
             folds=split.folds[searched],
             unit_of=Units.of(dataset.unit_keys[searched]).of_row,
+            subject_of=None if dataset.groups is None else Units.of(dataset.groups[searched]).of_row,
         )
 
     @property
@@ -71,6 +73,13 @@ class SearchTargets:
         """Return a fold's training rows and validation rows. `ALL_ROWS` has no validation rows."""
         held_out = self.is_validation if fold is None else (self.folds == fold) & (fold != ALL_ROWS)
         return np.flatnonzero(~held_out), np.flatnonzero(held_out)
+
+    def peer_counts(self, rows: Indices) -> Indices:
+        """Return for each of these rows how many of them share its subject and its stratum."""
+        strata = self.task.strata(self.y[rows])
+        subjects = 0 if self.subject_of is None else self.subject_of[rows]
+        peers = Units.of(subjects * (strata.max() + 1) + strata)
+        return np.asarray(peers.sizes[peers.of_row])
 
     def target_scaling(self, train: Indices) -> Scaling | None:
         """Return the task's scaling of the targets, fitted on these rows."""

@@ -22,7 +22,8 @@ def predict_rows(model: Any, inputs: Inputs, rows: Indices, max_batch_rows: int,
     # Only a process that has loaded a model gets here, so this import costs nothing.
     from nas1d.bench.training.backends.active import backend
 
-    if model.input_shape[1] is None:
+    signal_shape = model.input_shape if inputs.features is None else model.input_shape[0]
+    if signal_shape[1] is None:
         batches = _batches_by_length(inputs, rows, max_samples=max_batch_rows * at_length)
         is_worth_tracing = inputs.lengths[rows].sum() >= _MIN_BATCHES_TO_TRACE * max_batch_rows * at_length
     else:
@@ -31,18 +32,19 @@ def predict_rows(model: Any, inputs: Inputs, rows: Indices, max_batch_rows: int,
     is_traced = backend.ALWAYS_XLA or is_worth_tracing
     predict = backend.traced_model(model) if is_traced else partial(model, training=False)
     outputs = np.empty((len(rows), model.output_shape[-1]), np.float32)
-    for positions, x in batches:
-        outputs[positions] = np.asarray(predict(x))[: len(positions)]
+    for batch, count, x in batches:
+        given = x if inputs.features is None else [x, inputs.features[rows[batch]]]
+        outputs[batch[:count]] = np.asarray(predict(given))[:count]
     return outputs
 
 
-def _whole_batches(inputs: Inputs, rows: Indices, max_rows: int) -> Iterator[tuple[Indices, Floats]]:
-    """Yield the positions among `rows` that each batch answers for, and the batch."""
+def _whole_batches(inputs: Inputs, rows: Indices, max_rows: int) -> Iterator[tuple[Indices, int, Floats]]:
+    """Yield each batch's positions among `rows`, how many of them are its own, and its signals."""
     for batch, count in _even_batches(np.arange(len(rows)), max_rows):
-        yield batch[:count], inputs.batch(rows[batch])
+        yield batch, count, inputs.batch(rows[batch])
 
 
-def _batches_by_length(inputs: Inputs, rows: Indices, max_samples: int) -> Iterator[tuple[Indices, Floats]]:
+def _batches_by_length(inputs: Inputs, rows: Indices, max_samples: int) -> Iterator[tuple[Indices, int, Floats]]:
     """Yield the same for rows of similar length together, padded with NaN."""
     lengths = inputs.lengths[rows]
     groups = np.ceil(np.log(lengths) / np.log(_LENGTH_STEP))
@@ -54,7 +56,7 @@ def _batches_by_length(inputs: Inputs, rows: Indices, max_samples: int) -> Itera
             x = np.full((len(batch), longest, inputs.channels), np.nan, np.float32)
             for padded, position in zip(x, batch, strict=True):
                 padded[: lengths[position]] = inputs.row(rows[position])
-            yield batch[:count], x
+            yield batch, count, x
 
 
 def _even_batches(positions: Indices, max_rows: int) -> Iterator[tuple[Indices, int]]:

@@ -4,20 +4,22 @@ import os
 import shutil
 import warnings
 from functools import cached_property
-from math import ceil
+from math import ceil, prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from msgspec.structs import asdict
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from nas1d.bench.data.arrays import Floats, Targets, Texts
 from nas1d.bench.data.dataset import channel_order
+from nas1d.bench.data.features import checked_features, matched_features, missing_features
 from nas1d.bench.data.gaps import filled_signals
 from nas1d.bench.data.inputs import Inputs
 from nas1d.bench.data.labels.targets import record_keys
 from nas1d.bench.data.readers.names import listed
+from nas1d.bench.data.readers.tabular.feature_columns import features_of_any
 from nas1d.bench.data.signals import Signals
 from nas1d.bench.data.units import Units
 from nas1d.bench.inference.batches import predict_rows
@@ -51,6 +53,7 @@ class Model:
             self.task = task_named(metadata.task)
         self.length, self.channels = metadata.input_shape
         self.any_length = metadata.any_length
+        self.feature_names = tuple(metadata.feature_names)
         self.classes = np.array(metadata.classes, str)
         self.unit = metadata.unit
         self.thresholds = metadata.calibration.thresholds if metadata.calibration else None
@@ -69,7 +72,7 @@ class Model:
 
     @cached_property
     def keras_model(self) -> Any:
-        """Return the Keras model, which takes raw rows."""
+        """Return the Keras model, which takes raw rows, or a list of raw rows and their features."""
         for name, value in GPU_ENVIRONMENT.items():
             os.environ.setdefault(name, value)
         import keras
@@ -78,38 +81,41 @@ class Model:
             model = keras.saving.load_model(self.folder / "model.keras", compile=False, safe_mode=True)
         except Exception as error:  # Keras raises every kind
             raise InputError(f"{self.folder / 'model.keras'} cannot be loaded: {str(error)[:300]}") from error
-        shapes = (model.input_shape[1:], model.output_shape[-1])
-        input_shape = (None if self.any_length else self.length, self.channels)
-        if shapes != (input_shape, self.task.output_count(self.metadata.classes)):
+        shapes = ([given.shape[1:] for given in model.inputs], model.output_shape[-1])
+        input_shapes: list[tuple[int | None, ...]] = [(None if self.any_length else self.length, self.channels)]
+        if self.feature_names:
+            input_shapes.append((len(self.feature_names),))
+        if shapes != (input_shapes, self.task.output_count(self.metadata.classes)):
             raise DamageError(
-                f"{self.folder / 'model.json'} is damaged (its `input_shape` or `classes` do not fit model.keras); "
-                "correct that field, or copy the model again"
+                f"{self.folder / 'model.json'} is damaged (its `input_shape`, `feature_names` or `classes` do not fit "
+                "model.keras); correct that field, or copy the model again"
             )
         return model
 
-    def predict(self, x: ArrayLike, records: ArrayLike | None = None) -> Targets:
+    def predict(self, x: ArrayLike, records: ArrayLike | None = None, *, features: Any = None) -> Targets:
         """Return each row's class or value. `x` is raw rows x length (x channels), or a list of unequal rows.
 
         Given each row's record, there is one prediction for each record, in the order of their first rows.
         Where `reasons` gives one, the class is None and the value NaN.
         A multi-label model gives rows x `classes` of 0 or 1.
+        `features` is a data frame or a dict of columns, matched by name, or rows x `feature_names` in that order.
         """
-        outputs = self._outputs_or_nan(x, records)
+        outputs = self._outputs_or_nan(x, records, features)
         predictions = self.task.python_predictions(self.task.decide(outputs, self.thresholds), self.classes)
         is_missing = np.isnan(outputs[:, 0] if predictions.ndim == 1 else outputs)
         if self.task.has_probabilities and is_missing.any():
             return np.where(is_missing, np.array(None), predictions)
         return predictions
 
-    def predict_proba(self, x: ArrayLike, records: ArrayLike | None = None) -> Floats:
+    def predict_proba(self, x: ArrayLike, records: ArrayLike | None = None, *, features: Any = None) -> Floats:
         """Return rows or records x `classes`, with NaN where `reasons` gives one."""
         if not self.task.has_probabilities:
             raise InputError(f"a {self.task.name} has no probabilities; call predict instead")
-        return self._outputs_or_nan(x, records)
+        return self._outputs_or_nan(x, records, features)
 
     def reasons(self, x: ArrayLike, records: ArrayLike | None = None) -> Texts:
         """Return why each row or record is too unlike the training rows to be scored, or an empty text."""
-        return self._screened(x, records)[1].reasons
+        return self._screening(self._conform_signals(x), records).reasons
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Copy the model's folder to a new one."""
@@ -147,7 +153,23 @@ class Model:
         refuse_unconverted(screening.doubts)
         return screening
 
-    def conform_rows(self, x: ArrayLike | Signals, channels: tuple[str, ...] = ()) -> Inputs:
+    def conform_rows(
+        self,
+        x: ArrayLike | Signals,
+        channels: tuple[str, ...] = (),
+        features: NDArray[Any] | None = None,
+        feature_names: tuple[str, ...] = (),
+    ) -> Inputs:
+        """Return the rows as the model takes them. Of the features, it picks its own by name."""
+        inputs = self._conform_signals(x, channels)
+        if self.feature_names:
+            if features is None:
+                raise missing_features(self.feature_names, held="it has signals only")
+            named = checked_features(features, feature_names, len(inputs))
+            inputs.features = matched_features(*named, wanted=self.feature_names)
+        return inputs
+
+    def _conform_signals(self, x: ArrayLike | Signals, channels: tuple[str, ...] = ()) -> Inputs:
         """Return the rows with their channels in the model's order, and gaps filled as they were in training."""
         signals, names = Signals.of_any(x), self.metadata.channel_names
         if signals.channels != self.channels:
@@ -168,15 +190,31 @@ class Model:
             raise InputError(f"its rows have {signals.longest:,} samples; the model takes {up_to}{self.length:,}")
         return Inputs(signals, self.length)
 
-    def _screened(self, x: ArrayLike, records: ArrayLike | None) -> tuple[Inputs, Screening]:
-        signals = self.conform_rows(x)
+    def _named_features(self, features: Any) -> tuple[NDArray[Any] | None, tuple[str, ...]]:
+        """Return a caller's features with their names. A bare array has those of the model."""
+        if features is None:
+            if self.feature_names:
+                raise InputError(f"the model takes the features {listed(self.feature_names, 12)}; give features=...")
+            return None, ()
+        if not self.feature_names:
+            raise InputError("the model was trained without features; leave them out")
+        values, names = features_of_any(features, wanted=self.feature_names)
+        if not names and values.ndim in (1, 2) and prod(values.shape[1:]) != len(self.feature_names):
+            raise InputError(
+                f"features has the shape {values.shape}; the model takes a column for each of "
+                f"{listed(self.feature_names, 12)}"
+            )
+        return values, names or self.feature_names
+
+    def _screening(self, signals: Inputs, records: ArrayLike | None) -> Screening:
         rows = len(signals)
         keys = np.arange(rows) if records is None else record_keys(np.asarray(records).astype(str), rows)
-        return signals, self.screen_or_refuse(signals, Units.of(keys))
+        return self.screen_or_refuse(signals, Units.of(keys))
 
-    def _outputs_or_nan(self, x: ArrayLike, records: ArrayLike | None) -> Floats:
+    def _outputs_or_nan(self, x: ArrayLike, records: ArrayLike | None, features: Any) -> Floats:
         """Return each unit's outputs, with NaN and a warning for those that cannot be scored."""
-        signals, screening = self._screened(x, records)
+        signals = self.conform_rows(x, (), *self._named_features(features))
+        screening = self._screening(signals, records)
         outputs = self.pool(self.outputs(signals), screening)
         unscored = np.flatnonzero(screening.reasons != "")
         if len(unscored):

@@ -72,7 +72,7 @@ def validate_inputs(
         raise InputError(
             f"it is sampled at {rows.rate:g} Hz, and the model was trained at {model_rate:g} Hz; resample it"
         )
-    x = model.conform_rows(rows.x, rows.channels)
+    x = model.conform_rows(rows.x, rows.channels, rows.features, rows.feature_names)
     records = None if rows.records is None else record_keys(rows.records, len(x))
     groups = None if rows.groups is None else subject_keys(rows.groups, len(x))
     unit = asked_unit or _usual_unit(model, records, groups)

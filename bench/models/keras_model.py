@@ -32,30 +32,44 @@ _VALUES_AT_ONCE = 2**22
 
 
 def build_model(
-    blueprint: Blueprint, scaling: Scaling, target_scaling: Scaling | None = None, any_length: bool = False
+    blueprint: Blueprint,
+    scaling: Scaling,
+    target_scaling: Scaling | None = None,
+    any_length: bool = False,
+    feature_scaling: Scaling | None = None,
 ) -> Any:
     """Return an untrained model from raw rows to the task's outputs, such as class probabilities.
 
     A windowed network takes rows of any length. With `any_length` so does another, to which a whole row is one window.
+    With side features, the model has two inputs: the signals, and the raw features with NaN for a gap.
     """
     shape, network = blueprint.shape, partial(_logits, blueprint, scaling)
-    if blueprint.windows or any_length:
-        inputs = keras.Input((None, shape.channels), name="signal")
+    any_length = any_length or blueprint.windows is not None
+    signal = inputs = keras.Input((None if any_length else shape.length, shape.channels), name="signal")
+    features = None
+    if shape.features:
+        assert feature_scaling is not None
+        inputs = [signal, keras.Input((shape.features,), name="features")]
+        # After scaling, 0 is the mean of the training rows.
+        features = keras.ops.where(keras.ops.isnan(inputs[1]), 0.0, _scaled(inputs[1], feature_scaling))
+    if any_length:
         windows = blueprint.windows or Windows(shape.length)
-        logits = pooled_logits(inputs, windows, network, cropped=blueprint.windows is not None)
+        logits = pooled_logits(signal, windows, network, cropped=blueprint.windows is not None, features=features)
     else:
-        inputs = keras.Input((shape.length, shape.channels), name="signal")
-        logits = network(inputs)
+        logits = network(signal, features)
     return keras.Model(inputs, task_named(shape.task).output_layer(keras, logits, target_scaling))
 
 
-def _logits(blueprint: Blueprint, scaling: Scaling, x: Any) -> Any:
-    """Apply the network to raw rows, or to raw windows."""
+def _scaled(x: Any, scaling: Scaling) -> Any:
+    x = layers.Rescaling(scaling.scale.tolist(), scaling.offset.tolist())(x)
+    return keras.ops.clip(x, -scaling.limit, scaling.limit) if math.isfinite(scaling.limit) else x
+
+
+def _logits(blueprint: Blueprint, scaling: Scaling, x: Any, features: Any) -> Any:
+    """Apply the network to raw rows or raw windows, and to their scaled features if there are any."""
     # Keras orders parallel layers as it likes, so those with weights are numbered.
     names = (f"layer_{number:03d}" for number in count(1))
-    x = layers.Rescaling(scaling.scale.tolist(), scaling.offset.tolist())(x)
-    if math.isfinite(scaling.limit):
-        x = keras.ops.clip(x, -scaling.limit, scaling.limit)
+    x = _scaled(x, scaling)
     if blueprint.windows:
         x = downsample(x, blueprint.windows)
     if blueprint.per_series:
@@ -63,10 +77,19 @@ def _logits(blueprint: Blueprint, scaling: Scaling, x: Any) -> Any:
     if blueprint.downsampling > 1:
         x = layers.AveragePooling1D(blueprint.downsampling)(x)
     for block in blueprint.blocks:
+        if block.takes == "features":
+            features = _block(block, blueprint.training, names, features)
+            continue
+        if block.takes == "both":
+            x = _joined([_flattened(x), features])
         # The branches of random kernels are pooled before they are joined, which spares holding them all.
         parts = block.branches if block.form == "frozen" else [block]
         x = _joined([_block(part, blueprint.training, names, x) for part in parts])
     return x
+
+
+def _flattened(x: Any) -> Any:
+    return layers.Flatten()(x) if len(x.shape) > 2 else x
 
 
 def _joined(branches: list[Any]) -> Any:
@@ -90,8 +113,7 @@ def _linear_layer(block: Block, config: TrainingConfig, name: str, x: Any) -> An
     """Apply the block's convolution or dense layer."""
     options = {"name": name, "bias_initializer": config.bias_initializer}
     if block.kernel is None:
-        x = layers.Flatten()(x) if len(x.shape) > 2 else x
-        return layers.Dense(block.width, kernel_initializer=config.weight_initializer, **options)(x)
+        return layers.Dense(block.width, kernel_initializer=config.weight_initializer, **options)(_flattened(x))
     kinds = ("depthwise", "pointwise") if block.form == "separable" else ("kernel",)
     options |= {f"{kind}_initializer": config.weight_initializer for kind in kinds}
     layer = layers.SeparableConv1D if block.form == "separable" else layers.Conv1D
@@ -122,7 +144,7 @@ def average_models(models: Sequence[Any]) -> Any:
     """Return a model whose outputs are the mean of these models' outputs."""
     if len(models) == 1:
         return models[0]
-    inputs = keras.Input(models[0].input_shape[1:], name="signal")
+    inputs = keras.tree.map_structure(lambda given: keras.Input(given.shape[1:], name=given.name), models[0].input)
     return keras.Model(inputs, layers.Average()([model(inputs) for model in models]))
 
 

@@ -17,8 +17,14 @@ Tensor = Any
 _LOWEST_LOGIT = -1e30
 
 
-def pooled_logits(signals: Tensor, windows: Windows, network: Callable[[Tensor], Tensor], cropped: bool) -> Tensor:
-    """Return a row of logits for each row of signals.
+def pooled_logits(
+    signals: Tensor,
+    windows: Windows,
+    network: Callable[[Tensor, Tensor], Tensor],
+    cropped: bool,
+    features: Tensor | None = None,
+) -> Tensor:
+    """Return a row of logits for each row of signals. `network` takes windows, each with its row's features or None.
 
     As in training, a `cropped` network ignores any padding, and a row that is shorter than a window repeats from its
     start. To a network of whole rows only NaN is padding, and stands for the last sample.
@@ -40,7 +46,10 @@ def pooled_logits(signals: Tensor, windows: Windows, network: Callable[[Tensor],
     row_lengths = ops.expand_dims(lengths, 2)
     indices = ops.mod(indices, row_lengths) if cropped else ops.minimum(indices, row_lengths - 1)
     indices = ops.reshape(indices + ops.expand_dims(_count_before(ones), 2), (-1, windows.span))
-    logits = network(ops.take(ops.reshape(signals, (-1, signals.shape[-1])), indices, axis=0))
+    if features is not None:
+        owners = _count_before(ones[:, :1]) * window_ones
+        features = ops.take(features, ops.reshape(owners, (-1,)), axis=0)
+    logits = network(ops.take(ops.reshape(signals, (-1, signals.shape[-1])), indices, axis=0), features)
 
     logits = ops.take(logits, numbers + _count_before(window_ones), axis=0)
     return _pool(logits, ops.expand_dims(is_needed, 2), MAX_SHARES[windows.poolings[0]])

@@ -19,7 +19,7 @@ class RowExtents(NamedTuple):
 
     def places(self, rows: Indices, offsets: Indices) -> Indices:
         """Return what `DeviceInputs.windows` needs to find the stretches that begin at these offsets in these rows."""
-        return np.stack([self.starts[rows], self.lengths[rows], offsets], axis=-1)
+        return np.stack([self.starts[rows], self.lengths[rows], offsets, rows], axis=-1)
 
 
 def random_crops(

@@ -14,6 +14,7 @@ from nas1d.bench.training.batches import even_batches, even_size
 from nas1d.bench.training.crops import RowExtents
 from nas1d.bench.training.step.types import Tensor
 from nas1d.strategies.core.protocol import ALL_ROWS
+from nas1d.strategies.spaces.blueprint import TrainingConfig
 
 
 class FoldData:
@@ -23,14 +24,16 @@ class FoldData:
     """
 
     def __init__(self, rows: SearchRows, fold: int | None, signals: Tensor | None = None) -> None:
-        self.task, self._inputs = rows.task, rows.inputs
+        self.task, self._rows, self._inputs = rows.task, rows, rows.inputs
         self.train, self.validation = rows.fold(fold)
         self.held_out = HeldOut(rows.y[self.validation], rows.units(self.validation), self.task)
         self.target_scaling = rows.target_scaling(self.train)
         self.targets = self.task.training_targets(rows.y, self.target_scaling)
         if signals is None:
             signals = signals_on_device(rows.inputs)
-        self.x = DeviceInputs.of(rows.inputs, signals, rows.fit_scaling(self.train))
+        self.x = DeviceInputs.of(
+            rows.inputs, signals, rows.fit_scaling(self.train), rows.inputs.fit_feature_scaling(self.train)
+        )
         self.y = backend.to_device(self.targets)
         # Cross-validation's folds and its refit take the same batch sizes, and so share their compiled programs.
         siblings = [None] if fold is None else [*np.unique(rows.folds).tolist(), ALL_ROWS]
@@ -42,9 +45,21 @@ class FoldData:
         """Return where each row lies, without any padding."""
         return RowExtents(self._inputs.starts, unpadded_lengths(self._inputs, np.arange(len(self._inputs))))
 
-    def training_batch_size(self, max_size: int, crops_per_row: int = 1) -> int:
+    @cached_property
+    def _peer_counts(self) -> Indices:
+        return self._rows.peer_counts(self.train)
+
+    def epoch_rows(self, training: TrainingConfig, rng: np.random.Generator) -> Indices:
+        """Return the rows of one epoch in order: each training row once, or else a draw by their weights."""
+        if not training.subject_balance:
+            return rng.permutation(self.train)
+        weights = self._peer_counts ** -float(training.subject_balance)
+        return rng.choice(self.train, training.rows_per_epoch(len(self.train)), p=weights / weights.sum())
+
+    def training_batch_size(self, training: TrainingConfig, crops_per_row: int = 1) -> int:
         """Return the size of every training batch."""
-        return even_size((crops_per_row * (len(self.targets) - count) for count in self._validation_counts), max_size)
+        row_counts = (training.rows_per_epoch(len(self.targets) - count) for count in self._validation_counts)
+        return even_size((crops_per_row * count for count in row_counts), training.batch_size)
 
     def validation_batches(self, max_size: int) -> list[tuple[Tensor, int]]:
         """Return each validation batch's row numbers on the device, with the count of those that are its own."""

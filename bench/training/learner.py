@@ -64,10 +64,10 @@ class Learner:
         self._blueprint, self._data, self._first, self._seed = blueprint, data, state, seed
         windows = blueprint.windows
         self._crops_per_row = windows.crops_per_row(data.extents.lengths.mean()) if windows else 1
-        self._batch_size = data.training_batch_size(blueprint.training.batch_size, self._crops_per_row)
+        self._batch_size = data.training_batch_size(blueprint.training, self._crops_per_row)
         self._structure = Structure.of(blueprint, self._batch_size, precision)
         self._steps = state.steps
-        self._epoch_steps = ceil(self._crops_per_row * len(data.train) / self._batch_size)
+        self._epoch_steps = self._steps_per_epoch(len(data.train))
         # The rate follows a schedule of `_all_steps` steps, of which the first is step number `_first_step`.
         self._first_step, self._all_steps = 0.0, float(schedule * self._epoch_steps)
         self._steps_per_call = 1
@@ -145,6 +145,9 @@ class Learner:
         slots = map(self._filled, self._first.slots, backend.snapshot(self._arrays.slots))
         return State(self.snapshot()(), list(slots), self._steps)
 
+    def _steps_per_epoch(self, training_rows: int) -> int:
+        return ceil(self._crops_per_row * self._blueprint.training.rows_per_epoch(training_rows) / self._batch_size)
+
     def _progress(self, steps: Any) -> Any:
         """Return the share of the schedule that is done after so many steps."""
         return (steps - self._first_step) / self._all_steps
@@ -196,7 +199,7 @@ class Learner:
             crops=self._draw_crops(rows, epoch),
         )
         # Steps that are never taken give every fold's plan the same shape.
-        length = ceil(self._crops_per_row * len(self._data.targets) / self._batch_size)
+        length = self._steps_per_epoch(len(self._data.targets))
         padded = tree.map_structure(lambda column: np.resize(column, (length, *column.shape[1:])), plan)
         return tree.map_structure(backend.to_device, padded), counts
 

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from nas1d.bench.data.arrays import Floats
+from nas1d.bench.data.arrays import Floats, Indices
 from nas1d.bench.models.weights import Weights
 from nas1d.bench.training.checkpoint import Checkpoint, ScoredEpoch
 from nas1d.bench.training.fold_data import FoldData
@@ -22,7 +22,7 @@ from nas1d.strategies.spaces.blueprint import Blueprint
 
 # XLA is taken to need 5 s for a network, and to halve the time of its steps. Neither is measured on a GPU.
 SECONDS_THAT_REPAY_XLA = 10.0
-_SELDOM = 10  # epochs between the validations of an annealed network with windows
+_SELDOM = 10  # epochs between the validations of an annealed network whose validation is costly
 
 
 class Observer(Protocol):
@@ -82,14 +82,16 @@ def train_trial(
     fetch_best_weights: Callable[[], Weights] | None = None
     status: TrialStatus = "completed"
     curve: list[Epoch] = []
-    # Validating every window is costly, and under an annealed rate only the last epoch counts.
-    is_seldom_validated = blueprint.windows is not None and blueprint.training.annealed
+    # Validation is costly beside an epoch of crops or of a few draws. Under an annealed rate only the last one counts.
+    has_short_epochs = blueprint.training.rows_per_epoch(len(data.train)) < len(data.train)
+    is_seldom_validated = (blueprint.windows is not None or has_short_epochs) and blueprint.training.annealed
     is_validated = True  # the last whole epoch
     observer = first_batches = _FirstBatches(observer)
     try:
         for epoch in range(trial.start_epoch + 1, trial.epochs + 1):
             started = time.monotonic()
-            train_loss, stopped = _train_epoch(learner, data, settings, epoch, observer)
+            rng = np.random.default_rng(derive_seed(settings.order_seed, "order", epoch))
+            train_loss, stopped = _train_epoch(learner, data.epoch_rows(blueprint.training, rng), epoch, observer)
             if stopped:
                 status = "stopped"
                 # A part of an epoch is scored only where the trial would otherwise leave nothing.
@@ -176,10 +178,9 @@ def _none_if_nan(value: float) -> float | None:
 
 
 def _train_epoch(
-    learner: Learner | RandomKernelLearner, data: FoldData, settings: TrialSettings, epoch: int, observer: Observer
+    learner: Learner | RandomKernelLearner, order: Indices, epoch: int, observer: Observer
 ) -> tuple[float, bool]:
     """Train for one epoch. Return the mean loss, and whether the epoch was cut short."""
-    order = np.random.default_rng(derive_seed(settings.order_seed, "order", epoch)).permutation(data.train)
     seen = 0
     for rows, loss in learner.train(order, epoch):
         if not math.isfinite(loss):

@@ -5,6 +5,7 @@ the comparison, and the thresholds are random quantiles of the outputs on traini
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 import keras
 import numpy as np
@@ -31,12 +32,16 @@ class RandomKernelLearner:
 
     def __init__(self, blueprint: Blueprint, data: FoldData, state: State, seed: int) -> None:
         self._blueprint, self._data, self._state = blueprint, data, state
-        self._batch_size = data.training_batch_size(blueprint.training.batch_size)
+        self._batch_size = data.training_batch_size(blueprint.training)
         self._rng = np.random.default_rng(derive_seed(seed, "kernels"))
         self._arrays = stock_arrays(blueprint, state.weights)  # views into the state
         channels = blueprint.shape.channels
         no_scaling = Scaling(np.ones(channels, np.float32), np.zeros(channels, np.float32))
-        model = build_model(blueprint, no_scaling, data.target_scaling)
+        kernels, last = blueprint.blocks
+        signal_only = replace(
+            blueprint, shape=replace(blueprint.shape, features=0), blocks=(kernels, Block(kernels.width, last.width))
+        )
+        model = build_model(signal_only, no_scaling, data.target_scaling)
         *self._convolutions, head = layers_with_weights(model)
         self._inputs = keras.Model(model.input, self._convolutions[0].input)
         self._features = keras.Model(model.input, head.input)
@@ -66,9 +71,9 @@ class RandomKernelLearner:
         for batch in self._batch_features(batches_on_device(order, self._batch_size)):
             batches.append(batch)
             yield 0, 0.0
-        targets = self._data.targets[order]
+        targets, shape = self._data.targets[order], self._blueprint.shape
         self._arrays[-2][...], self._arrays[-1][...], loss = fit_head(
-            np.concatenate(batches), targets, self._data.task, self._blueprint.shape.outputs
+            np.concatenate(batches), targets, self._data.task, shape.outputs, side_features=shape.features
         )
         yield len(order), loss
 
@@ -90,8 +95,10 @@ class RandomKernelLearner:
         return keras.ops.squeeze(self._data.x.batch(rows), 1)
 
     def _batch_features(self, batches: Iterable[tuple[Tensor, int]]) -> Iterator[Floats]:
+        """Yield what the head takes: the kernels' features, and then any side features."""
         for rows, count in batches:
-            yield np.asarray(self._features(self._signals(rows)))[:count]
+            parts = (self._features(self._signals(rows)), self._data.x.features_of(rows))
+            yield np.hstack([np.asarray(part) for part in parts if part is not None])[:count]
 
     def _draw(self, branch: Block, examples: Floats) -> tuple[Floats, Floats]:
         """Return a branch's random kernel and bias, with thresholds taken from its outputs on the examples."""

@@ -11,11 +11,18 @@ Reals = NDArray[np.float64]
 _PENALTIES = np.logspace(-4, 1.5, 12)  # for each feature
 
 
-def fit_head(features: Floats, y: Targets, task: Task, outputs: int) -> tuple[Reals, Reals, float]:
-    """Return the kernel and the bias that give the task's logits, and the leave-one-out loss."""
+def fit_head(
+    features: Floats, y: Targets, task: Task, outputs: int, side_features: int = 0
+) -> tuple[Reals, Reals, float]:
+    """Return the kernel and the bias that give the task's logits, and the leave-one-out loss.
+
+    The last `side_features` columns together weigh as much as all the others, among which they would be lost.
+    """
     mean, deviation = features.mean(axis=0, dtype=np.float64), features.std(axis=0, dtype=np.float64)
+    count = features.shape[1] - side_features
     # A feature that barely varies would be blown up into noise.
-    deviation += 0.05 * deviation.mean() + 1e-12
+    deviation[:count] += 0.05 * deviation[:count].mean() + 1e-12
+    deviation[count:] = np.sqrt(side_features / count)  # they are standardised already
     x = (features - mean) / deviation
     targets = task.ridge_targets(y, outputs)
     level = targets.mean(axis=0)

@@ -109,6 +109,10 @@ class Settings:
         metadata=_setting(str, "COL", "the label's column: a name, a number from 1, first or last", free=True),
     )
     group: str | None = field(default=None, metadata=_setting(str, "COL", "the subject's column", free=True))
+    features: tuple[str, ...] = field(
+        default=(),
+        metadata=_setting(parsers.texts, "COL,COL", "columns to use beside the signal, such as age,sex", free=True),
+    )
     ignore: tuple[str, ...] = field(
         default=(),
         metadata=_setting(parsers.texts, "COL,COL", "columns to pass over; * stands for any letters", free=True),

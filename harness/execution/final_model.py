@@ -25,6 +25,7 @@ def fit_postprocessing(
     job: Job, dataset: Dataset, searched: Indices, rows: SearchRows, final: list[Trial]
 ) -> Postprocessing:
     """Have the task choose its calibration and pooling. It is shown only the `searched` rows."""
+    trainings = [job.blueprint(trial.config).training for trial in final]
     run = ValidationRun(
         metric=job.metric,
         classes=dataset.classes,
@@ -34,7 +35,7 @@ def fit_postprocessing(
         unit_keys=dataset.unit_keys[searched],
         records=None if dataset.records is None else dataset.records[searched],
         groups=None if dataset.groups is None else dataset.groups[searched],
-        used_class_weights=any(job.blueprint(trial.config).training.balance for trial in final),
+        used_class_weights=any(training.balance or training.subject_balance for training in trainings),
         read_outputs=partial(_ensemble_outputs, job, rows, final),
     )
     return job.task.fit_postprocessing(run)
@@ -61,11 +62,12 @@ def assemble_model(
 def _member(job: Job, rows: SearchRows, trial: Trial, scaling: Scaling, target_offset: float, any_length: bool) -> Any:
     """Return one trial's network with its best weights. Its outputs lack `target_offset`."""
     blueprint = job.blueprint(trial.config)
-    target_scaling = rows.target_scaling(rows.fold(trial.fold)[0])
+    train = rows.fold(trial.fold)[0]
+    target_scaling = rows.target_scaling(train)
     if target_offset:
         assert target_scaling is not None
         target_scaling = replace(target_scaling, offset=target_scaling.offset + target_offset * target_scaling.scale)
-    model = build_model(blueprint, scaling, target_scaling, any_length)
+    model = build_model(blueprint, scaling, target_scaling, any_length, rows.inputs.fit_feature_scaling(train))
     checkpoint = Checkpoint.load(job.folder.checkpoint(trial.number))
     set_weights(model, stock_arrays(blueprint, checkpoint.best_weights))
     return model

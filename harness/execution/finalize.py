@@ -37,7 +37,7 @@ def finalize_model(spec: RunSpec, rows: SearchRows, final: list[Trial], scored: 
     # Scores come from the file, so that they are the scores of what the user gets.
     model = keras.saving.load_model(draft)
     batch_size = batch_rows([job.blueprint(trial.config) for trial in final], job.shape.length)
-    any_length = model.input_shape[1] is None
+    any_length = model.inputs[0].shape[1] is None
     scores = score_model(job, model, postprocessing, dataset, split, final, batch_size) if scored else {}
 
     description = describe_model(
@@ -47,6 +47,7 @@ def finalize_model(spec: RunSpec, rows: SearchRows, final: list[Trial], scored: 
         final=final,
         postprocessing=postprocessing,
         input_scaling=scalings[final[0].fold],
+        features=rows.inputs.features,
         usual_rows=UsualRows.of(rows.inputs, dataset.strata[searched], any_length),
         any_length=any_length,
         batch_size=batch_size,

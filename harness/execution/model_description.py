@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, cast
 
+from nas1d.bench.data.arrays import Floats
 from nas1d.bench.data.dataset import Dataset
+from nas1d.bench.data.features import usual_ranges
 from nas1d.bench.data.scaling import Scaling
 from nas1d.bench.inference.usual_rows import UsualRows, shortest_seen
 from nas1d.bench.results.metadata.model import CalibrationEntry, ModelMetadata, PoolingEntry, Scores, TrialEntry
@@ -22,13 +24,14 @@ def describe_model(
     final: list[Trial],
     postprocessing: Postprocessing,
     input_scaling: Scaling,
+    features: Floats | None,
     usual_rows: UsualRows,
     any_length: bool,
     batch_size: int,
     parameters: int,
     scores: Mapping[str, float | None],
 ) -> dict[str, Any]:
-    """Return the model's description, from what has already been measured."""
+    """Return the model's description, from what has already been measured. `features` are the searched rows'."""
     shape, preparation = dataset.shape, dataset.preparation
     moments = input_scaling.inverse()
     calibration, pooling = postprocessing.calibration, postprocessing.pooling
@@ -59,6 +62,8 @@ def describe_model(
         input_spans=usual_rows.spans,
         input_levels=usual_rows.levels,
         input_min_details=usual_rows.min_details,
+        feature_names=list(dataset.feature_names),
+        feature_ranges=[] if features is None else usual_ranges(features),
         batch_rows=batch_size,
         space=job.settings.space,
         parameters=parameters,

@@ -51,7 +51,7 @@ def evaluate(
             model, source, config=applied, reading=reading, selection=selection, table=table, record=record
         )
     else:
-        title, rows = read_source(source, reading)
+        title, rows = read_source(source, replace(reading, features=model.feature_names))
         if table or record or selection.keep or selection.exclude:
             raise InputError(
                 f"{source} is rows already; --labels, and the flags that choose records, go with raw records"

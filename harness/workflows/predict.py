@@ -56,7 +56,10 @@ def _log_unscored(frame: pl.DataFrame) -> None:
 
 
 def _predict_rows(model: Model, source: str, reading: ReadOptions) -> pl.DataFrame:
-    _, rows = read_source(source, replace(reading, model_length=model.length, unit=reading.unit or model.unit))
+    for_model = replace(
+        reading, model_length=model.length, unit=reading.unit or model.unit, features=model.feature_names
+    )
+    _, rows = read_source(source, for_model)
     with naming(source):
         inputs = validate_inputs(model, rows, reading.unit)
     if inputs.unit == "subject":

@@ -13,6 +13,8 @@ FILTER_REACH = 8  # the length of the low-pass filter before downsampling, in do
 # Each way to pool windows, with the weight that it gives to their highest logit. Their mean has the rest.
 MAX_SHARES = {"mean": 0.0, "both": 0.5, "max": 1.0}
 BEST_POOLING = "best"
+FEATURE_UNITS = (32,)  # the width of each dense layer that the side features have to themselves
+MAX_EPOCH_DRAWS = 8192  # where rows are drawn by weight
 _RANDOM_KERNEL_DILATIONS = 10
 _SPANS_PER_CROP = 4  # an epoch takes one crop of a row for about this many windows' worth of its samples
 
@@ -26,6 +28,7 @@ class Shape:
     outputs: int  # the width of the last layer
     task: str = "classification"  # the name of a task in `bench.tasks`
     categorical: bool = True  # each label is the index of one class
+    features: int = 0  # the number of side features
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Block:
     dilation: int = 1
     form: str = "plain"  # or separable, multiscale, or frozen for random kernels
     residual: bool = False
+    takes: str = "signal"  # or features, or both to join the features to the flattened signal
 
     def changed(self, **changes: Any) -> "Block":
         """Return a copy with these fields changed."""
@@ -109,6 +113,13 @@ class TrainingConfig:
     label_smoothing: float = 0.0
     balance: float = 0.0  # a class's weight is its count to the power of minus this
     augmented: bool = False
+    # If set, rows are drawn with replacement. A row's chance is the count of the rows with its subject and stratum, to
+    # the power of minus this.
+    subject_balance: float = 0.0
+
+    def rows_per_epoch(self, training_rows: int) -> int:
+        """Return how many rows an epoch takes, out of so many."""
+        return min(training_rows, MAX_EPOCH_DRAWS) if self.subject_balance else training_rows
 
 
 @dataclass(frozen=True)
@@ -202,6 +213,24 @@ class Blueprint:
         row += self.input_length * self.shape.channels
         # Weights, gradients, two optimiser slots, their updated copies and the best epoch's weights.
         return 4 * (row * self.training.batch_size + 8 * self.parameters)
+
+
+def with_features(blueprint: Blueprint) -> Blueprint:
+    """Add the side features of the blueprint's shape, if it has any, to a network that takes only the signal.
+
+    They pass through layers of their own, which have no dropout, and join the signal at its first dense block.
+    A ridge head takes them as they are.
+    """
+    width, blocks = blueprint.shape.features, blueprint.blocks
+    if not width:
+        return blueprint
+    feature_blocks = []
+    for units in () if blueprint.has_random_kernels else FEATURE_UNITS:
+        feature_blocks.append(Block(width, units, activation="relu", takes="features"))
+        width = units
+    first_dense = next(index for index, block in enumerate(blocks) if block.kernel is None)
+    joining = blocks[first_dense].changed(inputs=blocks[first_dense].inputs + width, takes="both")
+    return replace(blueprint, blocks=(*blocks[:first_dense], *feature_blocks, joining, *blocks[first_dense + 1 :]))
 
 
 def fit_convolution(length: int, kernel: int, stride: int, padding: str) -> tuple[int, str, int]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from math import ceil
 
-from nas1d.strategies.spaces.blueprint import Block, Blueprint, Shape, TrainingConfig
+from nas1d.strategies.spaces.blueprint import Block, Blueprint, Shape, TrainingConfig, with_features
 from nas1d.strategies.spaces.space import Config, DataSummary, Parameter, Space, Value, layer_parameters
 
 FEW_ROWS = 2_000
@@ -81,7 +81,8 @@ def _blueprint(config: Config, shape: Shape) -> Blueprint:
             pooling="global_average",
             form="frozen",
         )
-        return Blueprint(shape, (kernels, Block(width, shape.outputs)), _RIDGE_TRAINING, per_series, downsampling)
+        head = Block(width, shape.outputs)
+        return with_features(Blueprint(shape, (kernels, head), _RIDGE_TRAINING, per_series, downsampling))
     blocks = list(_convolutions(config, shape))
     pooling = "none" if config["head"] == "flatten" or blocks[-1].length == 1 else f"global_{config['head']}"
     blocks[-1] = blocks[-1].changed(pooling=pooling, dropout=float(config["dense/dropout"]))
@@ -99,8 +100,9 @@ def _blueprint(config: Config, shape: Shape) -> Blueprint:
         label_smoothing=float(config["training/label_smoothing"]) if shape.categorical else 0.0,
         balance=_BALANCES[str(config["training/class_weights"])] if shape.categorical else 0.0,
         augmented=config["training/augmentation"] == "light",
+        subject_balance=_BALANCES[str(config.get("training/subject_weights", "none"))],
     )
-    return Blueprint(shape, (*blocks, Block(blocks[-1].out_size, shape.outputs)), training, per_series)
+    return with_features(Blueprint(shape, (*blocks, Block(blocks[-1].out_size, shape.outputs)), training, per_series))
 
 
 def _convolutions(config: Config, shape: Shape) -> Iterator[Block]:

@@ -2,7 +2,15 @@
 
 from collections.abc import Iterator
 
-from nas1d.strategies.spaces.blueprint import POOL_SIZE, Block, Blueprint, Shape, TrainingConfig, fit_convolution
+from nas1d.strategies.spaces.blueprint import (
+    POOL_SIZE,
+    Block,
+    Blueprint,
+    Shape,
+    TrainingConfig,
+    fit_convolution,
+    with_features,
+)
 from nas1d.strategies.spaces.space import Config, DataSummary, Parameter, Space, layer_parameters
 
 _MAX_CONV_LAYERS = 6
@@ -99,7 +107,7 @@ def _blueprint(config: Config, shape: Shape) -> Blueprint:
         weight_initializer=str(config["training/weight_initializer"]),
         bias_initializer=str(config["training/bias_initializer"]),
     )
-    return Blueprint(shape, (*blocks, Block(inputs, shape.outputs)), training)
+    return with_features(Blueprint(shape, (*blocks, Block(inputs, shape.outputs)), training))
 
 
 def _portfolio(data: DataSummary) -> list[Config]:

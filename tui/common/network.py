@@ -7,6 +7,7 @@ from nas1d.strategies.spaces.blueprint import Block, Blueprint
 from nas1d.tui.common.text import table
 
 _MAX_FOLLOWING_WIDTH = 36  # so that the table fits in 80 columns
+_TAKES = {"signal": "", "features": " on the features", "both": " on signal and features"}
 _POOLINGS = {"mean": "mean", "max": "maximum", "both": "mean and maximum", "best": "best of 3 poolings"}
 
 
@@ -40,7 +41,7 @@ def layer_rows(blueprint: Blueprint) -> list[list[str]]:
 
 def _main_layer(block: Block) -> str:
     if block.kernel is None:
-        return f"dense {block.width}"
+        return f"dense {block.width}{_TAKES[block.takes]}"
     if block.form == "frozen":
         return f"{block.width:,} fixed random kernels of {block.kernel}, dilated 1 to {block.branches[-1].dilation}"
     kernels = "+".join(str(branch.kernel) for branch in block.branches)
@@ -86,6 +87,8 @@ def training_summary(blueprint: Blueprint) -> Iterator[str]:
         yield f"label smoothing {training.label_smoothing:g}"
     if training.balance:
         yield "class weights"
+    if training.subject_balance:
+        yield "subject weights"
     if training.augmented:
         yield "augmentation"
     if blueprint.windows:

@@ -15,10 +15,12 @@ from numpy.typing import NDArray
 
 from nas1d.bench.data.arrays import Floats, require_within_limit
 from nas1d.bench.data.ecg.config import Preparation, PreprocessingConfig
+from nas1d.bench.data.features import checked_features, feature_places, find_feature
 from nas1d.bench.data.labels.label_lists import has_label_columns, names_in
 from nas1d.bench.data.labels.targets import MULTILABEL
 from nas1d.bench.data.readers import names
 from nas1d.bench.data.readers.rates import RATE_NAME, TIME_NAME, rate_of_time_rows, rate_of_values
+from nas1d.bench.data.readers.tabular.feature_columns import features_of_columns
 from nas1d.bench.data.reading import RawRows, ReadOptions, rows_where
 from nas1d.bench.data.signals import Signals
 from nas1d.bench.tasks import TASKS
@@ -34,6 +36,8 @@ _SPELLINGS = {
     "records": (names.RECORD,),
     "split": ("splits?",),
     "recipe": ("recipe",),
+    "features": ("features",),
+    "feature_names": ("featurenames",),
 }
 
 
@@ -49,6 +53,11 @@ def read_npz(path: Path, reading: ReadOptions) -> RawRows:
             if "classes" in titles and "classes" not in reading.ignore and _has_label_columns(arrays, reading):
                 arrays["classes"], members["classes"] = _read_array(archive, "classes"), "classes"
             unused = [title for title in titles if title not in members.values()]
+            if reading.features:
+                by_columns = [members[name] for name in map(subgroup_array, reading.by) if name in members]
+                others = [*unused, *by_columns, *([members["where"]] if "where" in members else [])]
+                arrays |= _chosen_features(archive, arrays, list(dict.fromkeys(others)), reading.features)
+                unused = [title for title in unused if find_feature(reading.features, title) is None]
             candidates = [title for title in unused if title not in (*reading.ignore, reading.label)]
             rates = _stated_rates(archive, candidates, arrays["x"].shape)
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, KeyError, NotImplementedError, RuntimeError) as error:
@@ -56,6 +65,26 @@ def read_npz(path: Path, reading: ReadOptions) -> RawRows:
     others = [repr(title) for title in unused if title not in rates]
     rows = array_rows(arrays, reading, (f"Not used: {names.listed(others)}.",) if others else ())
     return replace(rows, rate=rows.rate or next(iter(rates.values()), None))
+
+
+def _chosen_features(
+    archive: zipfile.ZipFile, arrays: dict[str, NDArray[Any]], others: list[str], wanted: tuple[str, ...]
+) -> dict[str, NDArray[Any]]:
+    """Return `features` and `feature_names` for the wanted names: columns of `features`, or else `others` arrays."""
+    stored: dict[str, NDArray[Any]] = {}
+    if "features" in arrays:
+        rows = len(arrays.get("lengths", arrays["x"]))
+        features, feature_names = checked_features(arrays["features"], _feature_names(arrays), rows)
+        stored = dict(zip(feature_names, features.T, strict=True))
+    titles = [*stored, *(title for title in others if find_feature(list(stored), title) is None)]
+    chosen = [titles[place] for place in feature_places(titles, wanted)]
+    columns = {title: stored[title] if title in stored else _read_array(archive, title) for title in chosen}
+    features, feature_names = features_of_columns(columns)
+    return {"features": features, "feature_names": np.array(feature_names)}
+
+
+def _feature_names(arrays: dict[str, NDArray[Any]]) -> tuple[str, ...]:
+    return names_in(arrays["feature_names"]) if "feature_names" in arrays else ()
 
 
 def _is_end_to_end(arrays: dict[str, NDArray[Any]]) -> bool:
@@ -113,6 +142,8 @@ def array_rows(arrays: dict[str, NDArray[Any]], reading: ReadOptions, notes: tup
         preparation=preparation,
         subgroups={name: arrays[subgroup_array(name)] for name in reading.by},
         rate=preparation.recipe.rate if preparation.recipe else None,
+        features=arrays.get("features"),
+        feature_names=_feature_names(arrays),
     )
 
 
@@ -155,6 +186,9 @@ def _members(titles: list[str], reading: ReadOptions) -> dict[str, str]:
             raise InputError(f"both {matches[0]!r} and {matches[1]!r} could be {name}; keep one")
         if matches and matches[0] not in reading.ignore:
             members[name] = matches[0]
+    # --label or --group may have named it.
+    if "features" not in members or list(members.values()).count(members["features"]) > 1:
+        members = {name: title for name, title in members.items() if name not in ("features", "feature_names")}
     for column in reading.by:
         matches = matching(f"(by)?{re.escape(names.bare(column))}")
         if not matches:
@@ -165,6 +199,8 @@ def _members(titles: list[str], reading: ReadOptions) -> dict[str, str]:
         needed = ["x", "lengths", "records", "recipe"]
         if reading.unit == "subject":
             needed.append("groups")
+        if reading.features:
+            needed += ["features", "feature_names"]
         return {name: title for name, title in members.items() if name in needed}
     if "y" not in members and "recipe" in members:
         raise InputError("it has no labels; prepare it again with --label or --bmi")

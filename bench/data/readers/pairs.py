@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nas1d.bench.data.arrays import Floats
 from nas1d.bench.data.dataset import channel_order
+from nas1d.bench.data.features import checked_features, matched_features
 from nas1d.bench.data.labels.targets import checked_column
 from nas1d.bench.data.readers.files import READERS, read_file
 from nas1d.bench.data.readers.formats import is_raw_record
@@ -98,8 +100,11 @@ def read_pair(train_file: Path, test_file: Path, reading: ReadOptions) -> RawRow
             name: _joined(name, [getattr(train, name), getattr(test, name)], sizes)
             for name in ("y", "groups", "records", "chosen")
         }
+        features, feature_names = _joined_features(train, test, sizes)
         return replace(
             train,
+            features=features,
+            feature_names=feature_names,
             **joined,
             x=Signals.join(signals),
             split=np.concatenate([parts, np.full(sizes[1], "test")]),
@@ -127,6 +132,18 @@ def _require_same_length(train: Signals, test: Signals) -> None:
             f"the first's rows all have {train.longest:,} samples and the second's {test.longest:,}; "
             "give both the same columns"
         )
+
+
+def _joined_features(train: RawRows, test: RawRows, sizes: list[int]) -> tuple[Floats | None, tuple[str, ...]]:
+    """Return both files' features, with the names and the coding of the first."""
+    if train.features is None and test.features is None:
+        return None, ()
+    if train.features is None or test.features is None:
+        raise InputError("only one of them has features; give both the same columns")
+    features, names = checked_features(train.features, train.feature_names, sizes[0])
+    with naming("the second"):
+        matched = matched_features(*checked_features(test.features, test.feature_names, sizes[1]), names)
+    return np.concatenate([features, matched]), names
 
 
 def _joined(name: str, columns: list[NDArray[Any] | None], sizes: list[int]) -> Any:

@@ -89,6 +89,9 @@ class ModelMetadata(Struct, frozen=True, kw_only=True):
     input_spans: list[Range]
     input_levels: list[Range]
     input_min_details: list[float]
+    # The side features in the order of the model's second input, and where each lay in most training rows.
+    feature_names: list[str] = msgspec.field(default_factory=list)
+    feature_ranges: list[Range] = msgspec.field(default_factory=list)
     batch_rows: PositiveInt
     space: str
     parameters: Count
@@ -108,6 +111,8 @@ class ModelMetadata(Struct, frozen=True, kw_only=True):
                 raise ValueError(f"`{name}` must have one value for each channel of `input_shape`")
         if len(self.channel_names) not in (0, channels):
             raise ValueError("`channel_names` must be empty, or name each channel of `input_shape`")
+        if len(self.feature_ranges) != len(self.feature_names):
+            raise ValueError("`feature_ranges` must have one range for each of `feature_names`")
         if self.calibration and self.classes and len(self.calibration.thresholds) != len(self.classes):
             raise ValueError("`calibration.thresholds` must have one value for each of `classes`")
         slopes = self.calibration.slope if self.calibration else None

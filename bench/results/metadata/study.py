@@ -1,5 +1,6 @@
 """The fields of study.json, and the defaults of those that earlier format versions lack."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 import msgspec
@@ -74,6 +75,7 @@ class DatasetEntry(Struct, frozen=True, kw_only=True):
     length: PositiveInt
     channels: PositiveInt
     channel_names: list[str]
+    feature_names: list[str] = msgspec.field(default_factory=list)  # since version 4
     classes: dict[str, Count]  # the rows of each class, in the order of a model's outputs
     groups: Count | None  # the number of subjects, if they are known
     unit: Unit
@@ -148,7 +150,7 @@ class Study(Struct, frozen=True, kw_only=True):
         """Return the network that a configuration describes, for one of the study's data sets."""
         entry = next(entry for entry in self.datasets if entry.name == dataset)
         shape = task_named(entry.task).shape(entry.length, entry.channels, list(entry.classes))
-        return blueprint_in(self.settings.space, config, shape)
+        return blueprint_in(self.settings.space, config, replace(shape, features=len(entry.feature_names)))
 
 
 class _EarlierStudy(Struct):

@@ -31,10 +31,16 @@ class DeviceInputs(NamedTuple):
     offset: Tensor
     low: Tensor
     high: Tensor
+    features: Tensor | None = None  # already scaled, and with their gaps filled
 
     @classmethod
-    def of(cls, inputs: Inputs, samples: Tensor, scaling: Scaling) -> "DeviceInputs":
+    def of(
+        cls, inputs: Inputs, samples: Tensor, scaling: Scaling, feature_scaling: Scaling | None = None
+    ) -> "DeviceInputs":
         """Put a fold's scaling on the device, beside the result of `signals_on_device`."""
+        features = None
+        if inputs.features is not None and feature_scaling:
+            features = backend.to_device(np.nan_to_num(feature_scaling.apply(inputs.features)))
         # Broadcasting a whole row is several times as fast as broadcasting a few channels.
         repeats = (inputs.longest, 1)
         return cls(
@@ -45,6 +51,7 @@ class DeviceInputs(NamedTuple):
             offset=backend.to_device(np.tile(scaling.offset, repeats)),
             low=backend.to_device(np.float32(-scaling.limit)),
             high=backend.to_device(np.float32(scaling.limit)),
+            features=features,
         )
 
     def batch(self, rows: Tensor) -> Tensor:
@@ -58,9 +65,13 @@ class DeviceInputs(NamedTuple):
 
     def windows(self, places: Tensor, span: int) -> Tensor:
         """Return the stretches at these places, scaled, as windows x span x channels. A shorter row repeats."""
-        starts, lengths, offsets = ops.split(places, 3, axis=1)
+        starts, lengths, offsets, _ = ops.split(places, 4, axis=1)
         steps = (offsets + ops.arange(span, dtype=offsets.dtype)) % lengths
         return self._scaled(backend.take_rows(self.samples, starts + steps))
+
+    def features_of(self, rows: Tensor) -> Tensor | None:
+        """Return these rows' scaled features, if there are any."""
+        return None if self.features is None else backend.take_rows(self.features, rows)
 
     def _scaled(self, x: Tensor) -> Tensor:
         """Return the values that `Scaling.apply` gives."""

@@ -114,10 +114,10 @@ def trace(function: Callable[..., Any], name: str, example: Sequence[Any], xla: 
     return compile_by_calling
 
 
-def traced_model(model: Any) -> Callable[[Floats], Tensor]:
+def traced_model(model: Any) -> Callable[[Any], Tensor]:
     """Return a function that predicts a batch of any size that the model takes. No single pass would repay XLA."""
-    signature = [tf.TensorSpec(model.input_shape)]
-    traced: Callable[[Floats], Tensor] = tf.function(
+    signature = [tf.nest.map_structure(lambda given: tf.TensorSpec(given.shape), model.input)]
+    traced: Callable[[Any], Tensor] = tf.function(
         lambda x: model(x, training=False), input_signature=signature, autograph=False
     )
     return traced

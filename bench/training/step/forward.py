@@ -3,7 +3,8 @@
 `x` is rows x 1 x length x channels throughout, the layout of the backends' fast kernels.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from math import prod
 
 from keras import ops
 
@@ -17,6 +18,7 @@ from nas1d.strategies.spaces.blueprint import POOL_SIZE, Block, Blueprint
 def training_logits(
     blueprint: Blueprint,
     x: Tensor,
+    features: Tensor | None,
     trained: Sequence[Tensor],
     moving: Sequence[Tensor],
     masks: Sequence[Tensor],
@@ -24,31 +26,36 @@ def training_logits(
 ) -> tuple[Tensor, list[Tensor]]:
     """Return a training batch's logits, and the next moving statistics of batch normalisation."""
     weights, dropouts, batch_statistics = iter(trained), iter(masks), []
-    x = _normalised(blueprint, x)
-    for block in blueprint.blocks:
+
+    def apply(block: Block, x: Tensor) -> Tensor:
         dtype = product_dtype(block, blueprint.training.batch_size, precision)
         inputs, (x, bias) = x, _linear_part(block, x, weights, dtype)
         if block.batch_norm:
             # Normalising cancels the bias, so it only shifts the mean and has no gradient.
             x, mean, variance = backend.batch_norm(x, next(weights), next(weights), BATCH_NORM_EPSILON)
-            batch_statistics += [mean + bias, variance]
+            batch_statistics.extend([mean + bias, variance])
         else:
             x = backend.add_bias(x, bias)
         x = _activate_and_pool(block, x + inputs if block.residual else x)
         if block.dropout:
             x = x * ops.reshape(next(dropouts), (-1, 1, block.out_length, block.width))
+        return x
+
+    logits = _through_blocks(blueprint, x, features, apply)
     next_moving = [
         old * BATCH_NORM_MOMENTUM + new * (1 - BATCH_NORM_MOMENTUM)
         for old, new in zip(moving, batch_statistics, strict=True)
     ]
-    return ops.reshape(x, (-1, blueprint.shape.outputs)), next_moving
+    return logits, next_moving
 
 
-def inference_logits(blueprint: Blueprint, x: Tensor, trained: Sequence[Tensor], moving: Sequence[Tensor]) -> Tensor:
+def inference_logits(
+    blueprint: Blueprint, x: Tensor, features: Tensor | None, trained: Sequence[Tensor], moving: Sequence[Tensor]
+) -> Tensor:
     """Return a batch's logits in float32, with no dropout and with the moving statistics."""
     weights, statistics = iter(trained), iter(moving)
-    x = _normalised(blueprint, x)
-    for block in blueprint.blocks:
+
+    def apply(block: Block, x: Tensor) -> Tensor:
         # A plain block's normalisation is folded into its kernel, and any other's into its output.
         is_plain = block.form == "plain"
         scaled, bias = (next(weights), next(weights)) if is_plain else _linear_part(block, x, weights, "float32")
@@ -57,7 +64,23 @@ def inference_logits(blueprint: Blueprint, x: Tensor, trained: Sequence[Tensor],
             scale = gamma * ops.rsqrt(variance + BATCH_NORM_EPSILON)
             scaled, bias = scaled * scale, (bias - mean) * scale + beta
         y = backend.add_bias(product(block, x, scaled) if is_plain else scaled, bias)
-        x = _activate_and_pool(block, y + x if block.residual else y)
+        return _activate_and_pool(block, y + x if block.residual else y)
+
+    return _through_blocks(blueprint, x, features, apply)
+
+
+def _through_blocks(
+    blueprint: Blueprint, x: Tensor, features: Tensor, apply: Callable[[Block, Tensor], Tensor]
+) -> Tensor:
+    """Apply each block in order to what it takes, and return the logits."""
+    x = _normalised(blueprint, x)
+    for block in blueprint.blocks:
+        if block.takes == "features":
+            features = apply(block, features)
+            continue
+        if block.takes == "both":
+            x = ops.concatenate([ops.reshape(part, (-1, prod(part.shape[1:]))) for part in (x, features)], axis=1)
+        x = apply(block, x)
     return ops.reshape(x, (-1, blueprint.shape.outputs))
 
 

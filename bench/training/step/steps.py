@@ -35,6 +35,7 @@ class Structure:
             bias_initializer="",
             label_smoothing=0.0,
             balance=0.0,
+            subject_balance=0.0,
         )
         return cls(replace(blueprint, blocks=blocks, training=training), precision)
 
@@ -73,8 +74,11 @@ def batch_logits(
     blueprint: Blueprint, trained: list[Tensor], moving: list[Tensor], x: DeviceInputs, wanted: Tensor
 ) -> Tensor:
     """Return the logits, in float32, of the rows with these numbers or of the windows at these places."""
-    inputs = _windows(x, wanted, blueprint.windows) if blueprint.windows else x.batch(wanted)
-    return inference_logits(blueprint, inputs, trained, moving)
+    if blueprint.windows:
+        inputs, rows = _windows(x, wanted, blueprint.windows), wanted[:, -1]
+    else:
+        inputs, rows = x.batch(wanted), wanted
+    return inference_logits(blueprint, inputs, x.features_of(rows), trained, moving)
 
 
 def _windows(x: DeviceInputs, places: Tensor, windows: Windows) -> Tensor:
@@ -96,7 +100,8 @@ def _loss(
         x = constants.x.batch(batch.rows)
     if blueprint.training.augmented:
         x = augment(blueprint, x, constants.pools[len(masks) :], starts[len(masks) :])
-    logits, moving = training_logits(blueprint, x, trained, moving, masks, structure.precision)
+    features = constants.x.features_of(batch.rows)
+    logits, moving = training_logits(blueprint, x, features, trained, moving, masks, structure.precision)
     targets = backend.take_rows(constants.y, batch.rows)
     soft_targets = None if constants.class_targets is None else backend.take_rows(constants.class_targets, targets)
     losses = task_named(blueprint.shape.task).training_losses(ops, logits, targets, soft_targets)

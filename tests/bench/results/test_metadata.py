@@ -173,6 +173,7 @@ def test_a_model_json_is_written_with_the_fields_and_order_of_version_3():
     written = replace(read_model_metadata(file), scores=scores).to_json()
     assert written.pop("task") == "classification"
     assert written.pop("any_length") is False
+    assert written.pop("feature_names") == written.pop("feature_ranges") == []
     assert json.dumps(written) == json.dumps(stored | {"format_version": FORMAT_VERSION})
 
 

@@ -113,7 +113,7 @@ def test_padding_never_changes_the_pooled_logits(fill, pooling):
 
     def pooled(x):
         windows = Windows(16, pooling=pooling)
-        return np.asarray(pooled_logits(x, windows, lambda x: keras.ops.mean(x, axis=1), cropped=True))
+        return np.asarray(pooled_logits(x, windows, lambda x, _: keras.ops.mean(x, axis=1), cropped=True))
 
     alone = np.concatenate([pooled(row[None]) for row in rows])
     np.testing.assert_allclose(pooled(padded(rows, fill, 90)), alone, rtol=1e-6)
@@ -184,10 +184,10 @@ def test_a_trial_with_seconds_ends_then_with_its_rate_at_zero(monkeypatch):
     monkeypatch.setattr(loop, "time", clock)
     monkeypatch.setattr(pace, "time", clock)
 
-    def train_for_a_second(learner, data, settings, epoch, observer):
-        rates.extend(np.asarray(learner._plan(data.train, epoch)[0].rate)[: learner._epoch_steps])
+    def train_for_a_second(learner, order, epoch, observer):
+        rates.extend(np.asarray(learner._plan(order, epoch)[0].rate)[: learner._epoch_steps])
         now[0] += 1
-        return list(learner.train(data.train, epoch))[-1][1], False
+        return list(learner.train(order, epoch))[-1][1], False
 
     monkeypatch.setattr(loop, "_train_epoch", train_for_a_second)
     blueprint = small_blueprint("modern", 0, rows.shape, head=["average"], learning_rate=[0.01])

@@ -1,6 +1,7 @@
-"""Gives each column of a table its role: label, subject, record, split, sample or none."""
+"""Gives each column of a table its role: label, subject, record, split, feature, sample or none."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ from nas1d.bench.data.labels.targets import FEW_LABELS, MULTILABEL, label_merges
 from nas1d.bench.data.readers import names
 from nas1d.bench.data.readers.lists import stack_lists
 from nas1d.bench.data.readers.tabular.channels import numbered_channels, odd_edges
+from nas1d.bench.data.readers.tabular.feature_columns import feature_columns, sheet_features
 from nas1d.bench.data.readers.tabular.long_tables import HOW_TO_WIDEN, refuse_long_table
 from nas1d.bench.data.readers.tabular.sheet import Header, Sheet
 from nas1d.bench.data.readers.tabular.table_rate import rate_columns, table_rate
@@ -28,21 +30,41 @@ _HOW_TO_LABEL = "name it with --label: a name, a number from 1, first or last"
 
 
 def sheet_rows(sheet: Sheet, reading: ReadOptions) -> RawRows:
-    """Return a table's signals, with the labels, subjects, records and split that it gives."""
+    """Return a table's signals, with the labels, subjects, records, split and features that it gives."""
     header = sheet.header
     _refuse_totals(sheet)
-    test_column = header.find(reading.test_where.column) if reading.test_where else None
-    if reading.model_length:
-        return _unlabelled_rows(sheet, reading)
+    columns = feature_columns(header, reading.features)
     label = header.find(reading.label) if reading.label else None
     group = header.find(reading.group) if reading.group else None
+    for role, column in (("label", label), ("subject", group)):
+        if column is not None and column in columns:
+            raise InputError(f"column {header.title(column)} cannot be both the {role} and a feature; leave it out")
+    # A feature is never taken for a label, a key or a sample, whatever its name.
+    others = [column for column in header.columns if column not in columns]
+    if not others:
+        raise InputError("--features leaves no column for the signals; name fewer")
+    rest = replace(sheet, header=replace(header, columns=others, ignored=(*header.ignored, *columns)))
+    if reading.model_length:
+        rows = _unlabelled_rows(rest, reading, label, group)
+    else:
+        rows = _labelled_rows(rest, reading, label, group, whole_header=header)
+    features, feature_names = sheet_features(sheet, columns)
+    return replace(rows, features=features, feature_names=feature_names)
+
+
+def _labelled_rows(
+    sheet: Sheet, reading: ReadOptions, label: int | None, group: int | None, whole_header: Header
+) -> RawRows:
+    """Return the signals and labels. `whole_header` has the features too, which may also name subgroups."""
+    header = sheet.header
+    test_column = whole_header.find(reading.test_where.column) if reading.test_where else None
     if label is None:
         label = only_named(header, names.LABEL, flag="--label", taken=group)
     if group is None:
         group = _subject_column(sheet, label)
     record = next((column for column in header.named(names.RECORD) if column != label), None)
     split = None if reading.test_where else split_column(sheet)
-    subgroups = {name: header.find(name) for name in reading.by}
+    subgroups = {name: whole_header.find(name) for name in reading.by}
     rates = rate_columns(sheet, label)
 
     used = {label, group, record, split, test_column, *subgroups.values(), *rates}
@@ -84,11 +106,9 @@ def _column_notes(header: Header, roles: dict[str, int | None], used: set[int | 
     return notes
 
 
-def _unlabelled_rows(sheet: Sheet, reading: ReadOptions) -> RawRows:
+def _unlabelled_rows(sheet: Sheet, reading: ReadOptions, label: int | None, group: int | None) -> RawRows:
     """Return the signals without labels. A table with as many columns as the model takes has nothing but samples."""
     header = sheet.header
-    label = header.find(reading.label) if reading.label else None
-    group = header.find(reading.group) if reading.group else None
     rates = rate_columns(sheet, label)
     not_samples = {label, group, *rates, *header.named(_NEVER_SAMPLES)}
     remaining = [column for column in header.columns if column not in not_samples]

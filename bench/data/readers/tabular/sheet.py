@@ -59,6 +59,13 @@ class Header:
         """Return every column of the file, including the ignored ones."""
         return sorted([*self.columns, *self.ignored])
 
+    @property
+    def held(self) -> str:
+        """Return the clause of a message that says which columns there are."""
+        # Samples' names would crowd out the others.
+        columns = sorted(self.columns, key=lambda column: self.name(column)[-1:].isdigit())
+        return f"it has {listed(map(self.title, columns), 30)}" if self.names else "it has no header"
+
     def name(self, column: int) -> str:
         """Return a column's name, which is empty if it has none."""
         return self.names[column] if self.names else ""
@@ -109,10 +116,7 @@ class Header:
                 f"columns {listed(column + 1 for column in matches)} all fit {text!r}; give the number of one"
             )
         if not matches:
-            # Samples' names would crowd out the others.
-            columns = sorted(self.columns, key=lambda column: self.name(column)[-1:].isdigit())
-            held = f"it has {listed(map(self.title, columns), 30)}" if self.names else "it has no header"
-            raise InputError(f"there is no column {text!r}; {held}. Give a name, a number from 1, first or last")
+            raise InputError(f"there is no column {text!r}; {self.held}. Give a name, a number from 1, first or last")
         return matches[0]
 
 
