@@ -1,17 +1,22 @@
 """Finds the records in a folder, and defines the cohort that they form."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nas1d.bench.data.ecg.config import RecordSelection
+from nas1d.bench.data.ecg.formats.file_defaults import FileDefaults
 from nas1d.bench.data.ecg.formats.suffixes import DEVICE_SUFFIXES, RECORD_FORMATS, SIGNAL_SUFFIXES, why_no_records
 from nas1d.bench.data.ecg.formats.wfdb_headers import parts_of
 from nas1d.bench.data.ecg.labels_table import read_labels_table
 from nas1d.bench.data.ecg.metadata import Metadata
 from nas1d.bench.data.ecg.signal_cache import SignalCache
 from nas1d.strategies.core.errors import InputError, naming
+
+if TYPE_CHECKING:
+    from nas1d.bench.data.ecg.formats.records import Record
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,14 @@ class RecordEntry:
     key: str
     path: Path
     metadata: Metadata = field(default_factory=dict)  # from a table; they override the record's own
+    defaults: FileDefaults = field(default_factory=FileDefaults)
+
+    def read(self) -> "Record":
+        """Return the record, or raise `UnreadableError`."""
+        # The ECG libraries load slowly, and finding the records needs none of them.
+        from nas1d.bench.data.ecg.formats.records import read_record
+
+        return read_record(self.path)
 
 
 @dataclass(frozen=True)
@@ -50,7 +63,13 @@ class Cohort:
     cache: SignalCache | None = None  # of the entries' whole signals
 
 
-def find_entries(source: Path) -> list[RecordEntry]:
+def find_entries(
+    source: Path,
+    defaults: FileDefaults | None = None,
+    *,
+    tables: Collection[Path | None] = (),
+    notify: Callable[[str], None] | None = None,
+) -> list[RecordEntry]:
     """Return the records in a folder and its subfolders, or the one record that a file belongs to."""
     if source.is_file():
         header = source.with_suffix(".HEA" if source.suffix.isupper() else ".hea")
