@@ -5,7 +5,7 @@ A feature that was one of two texts keeps its coding in its name, as in `sex (F=
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from nas1d.strategies.core.errors import InputError
 
 MAX_FEATURES = 1_000
 _USUAL_QUANTILES = (0.01, 0.99)
+_USUAL_MARGIN = 0.25  # of the usual range's width
 _CODED_NAME = re.compile(r"(.+?) \((.+?)=0(?:, (.+)=1)?\)", re.DOTALL)
 
 
@@ -75,8 +76,12 @@ def find_feature(names: Sequence[str], wanted: str) -> int | None:
 def feature_places(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
     """Return the place of each wanted feature among the names, or raise `InputError`."""
     places = [find_feature(names, name) for name in wanted]
-    # Two names that differ only by punctuation must not both take one column.
-    lacking = [name for name, place in zip(wanted, places, strict=True) if place is None or places.count(place) > 1]
+    # Of two names that differ only by punctuation, a column can stand only for the one that it spells.
+    lacking = [
+        name
+        for name, place in zip(wanted, places, strict=True)
+        if place is None or (places.count(place) > 1 and _spelling(name) != _spelling(names[place]))
+    ]
     if lacking:
         raise missing_features(lacking, held=f"it has {listed(map(repr, names), 12) or 'signals only'}")
     return [place for place in places if place is not None]
@@ -103,6 +108,21 @@ def usual_ranges(features: Floats) -> list[list[float]]:
         np.quantile(values, _USUAL_QUANTILES, method="nearest").tolist() if len(values) else [0.0, 0.0]
         for values in known
     ]
+
+
+def unusual_features(features: Floats, names: Sequence[str], ranges: Sequence[Sequence[float]]) -> Iterator[str]:
+    """Yield a sentence for each feature that has no value, or whose values mostly lie far outside its usual range."""
+    for name, column, (low, high) in zip(names, features.T, ranges, strict=True):
+        known, margin = column[~np.isnan(column)].astype(np.float64), _USUAL_MARGIN * (high - low)
+        if not margin:
+            continue
+        if not len(known):
+            yield f"The feature {column_of(name)!r} has no value, so its mean in training is used."
+        elif np.mean((known < low - margin) | (known > high + margin)) > 0.5:
+            yield (
+                f"The feature {column_of(name)!r} is about {np.median(known):.4g} here, and ran from {low:.4g} to "
+                f"{high:.4g} in training. Is it in another unit?"
+            )
 
 
 def _spelling(name: str) -> str:

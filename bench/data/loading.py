@@ -90,9 +90,16 @@ def name_for(title: str) -> str:
     return re.sub(r"[^\w-]+", "-", title).strip("_-")[:40] or "data"
 
 
-def holds_records(source: str) -> bool:
-    """Return whether the source is a raw record, or a folder that can only hold raw records."""
+def holds_records(source: str, reading: ReadOptions | None = None) -> bool:
+    """Return whether the source is a raw record, or a folder that can only hold raw records.
+
+    A file that could be rows too is records if the user gives its rate, its unit or its leads.
+    """
     path = Path(source).expanduser()
+    if reading and reading.file_defaults:
+        if not path.exists():
+            raise InputError(f"{source}: no such file or folder; --rate and the --file flags go with raw records")
+        return True
     if path.is_dir():
         return not (source in RECORD_SETS or has_pair(path))
     return path.is_file() and is_raw_record(path)

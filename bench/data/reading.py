@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nas1d.bench.data.arrays import Mask
-from nas1d.bench.data.ecg.config import Preparation
+from nas1d.bench.data.ecg.config import Preparation, PreprocessingConfig
+from nas1d.bench.data.ecg.formats.file_defaults import FileDefaults
 from nas1d.bench.data.signals import Signals
 from nas1d.bench.data.splitting.conditions import Condition
 
@@ -31,6 +32,8 @@ class ReadOptions:
     test_file: Path | None = None
     local_copy: Path | None = None
     model_length: int | None = None  # given when reading for a model to predict on; labels are then not read
+    model_recipe: PreprocessingConfig | None = None  # given when reading for a model that has one
+    file_defaults: FileDefaults = field(default_factory=FileDefaults)  # for raw records
 
 
 @dataclass(frozen=True)

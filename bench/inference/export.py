@@ -30,8 +30,8 @@ def export(model: Model, form: str, path: Path) -> float:
             f'--format {form} needs an extra: pip install "PATH-TO-CLONE[{form}]", '
             "or in a clone, requirements/install dev"
         )
-    x = _probe_rows(model)
-    expected = np.asarray(model.keras_model(x))
+    probes = [_probe_rows(model), _probe_features(model)] if model.feature_names else [_probe_rows(model)]
+    expected = np.asarray(model.keras_model(probes if model.feature_names else probes[0]))
     with tempfile.TemporaryDirectory() as folder:
         draft = Path(folder, f"model{SUFFIXES[form]}")
         model.keras_model.export(str(draft), format=form, verbose=False, **_signature(model, form))
@@ -39,8 +39,8 @@ def export(model: Model, form: str, path: Path) -> float:
         unit = 1.0
         if not model.task.has_probabilities and expected.any():
             unit = float(np.abs(expected).max())
-        run = _RUNTIMES[form]
-        gap = max(float(np.abs(run(draft, x[:rows]) - expected[:rows]).max()) for rows in (1, _ROWS)) / unit
+        outputs = (_RUNTIMES[form](draft, [x[:rows] for x in probes]) for rows in (1, _ROWS))
+        gap = float(np.max([np.abs(actual - expected[: len(actual)]).max() for actual in outputs])) / unit
         if not gap <= _TOLERANCE:
             raise MismatchError(f"the {form} model's outputs differ from Keras's by {gap:.2g}, so it was not saved")
         with atomic_write(path) as file:
@@ -52,9 +52,14 @@ def _signature(model: Model, form: str) -> dict[str, Any]:
     """Return the option that fixes the length for LiteRT, whose converter needs that."""
     import keras
 
-    if form == "litert" and model.metadata.any_length:
-        return {"input_signature": [keras.InputSpec(shape=(None, model.length, model.channels), dtype="float32")]}
-    return {}
+    if form != "litert" or not model.metadata.any_length:
+        return {}
+    signal = keras.InputSpec(shape=(None, model.length, model.channels), dtype="float32")
+    if not model.feature_names:
+        return {"input_signature": [signal]}
+    signal.name = "signal"
+    features = keras.InputSpec(shape=(None, len(model.feature_names)), dtype="float32", name="features")
+    return {"input_signature": [[signal, features]]}
 
 
 def _probe_rows(model: Model) -> Floats:
@@ -67,24 +72,36 @@ def _probe_rows(model: Model) -> Floats:
     return np.asarray(walks * model.metadata.input_deviation + model.metadata.input_mean, np.float32)
 
 
-def _run_onnx(path: Path, x: Floats) -> Floats:
+def _probe_features(model: Model) -> Floats:
+    """Return features within their usual ranges, with a gap in each of them."""
+    lows, highs = np.transpose(model.metadata.feature_ranges)
+    features = np.random.default_rng(0).uniform(lows, highs, (_ROWS, len(lows))).astype(np.float32)
+    features[1, ::2] = features[2, 1::2] = np.nan
+    return features
+
+
+def _run_onnx(path: Path, inputs: list[Floats]) -> Floats:
     import onnxruntime
 
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    return np.asarray(session.run(None, {session.get_inputs()[0].name: x})[0])
+    names = {len(given.shape): given.name for given in session.get_inputs()}
+    return np.asarray(session.run(None, {names[x.ndim]: x for x in inputs})[0])
 
 
-def _run_litert(path: Path, x: Floats) -> Floats:
+def _run_litert(path: Path, inputs: list[Floats]) -> Floats:
     from ai_edge_litert.interpreter import Interpreter
 
     interpreter = Interpreter(str(path))
-    source = interpreter.get_input_details()[0]["index"]
+    # The converter orders the inputs as it likes, and the signals have one more axis than the features.
+    sources = {len(given["shape"]): given["index"] for given in interpreter.get_input_details()}
     result = interpreter.get_output_details()[0]["index"]
-    interpreter.resize_tensor_input(source, x.shape)
+    for x in inputs:
+        interpreter.resize_tensor_input(sources[x.ndim], x.shape)
     interpreter.allocate_tensors()
-    interpreter.set_tensor(source, x)
+    for x in inputs:
+        interpreter.set_tensor(sources[x.ndim], x)
     interpreter.invoke()
     return np.asarray(interpreter.get_tensor(result))
 
 
-_RUNTIMES: dict[str, Callable[[Path, Floats], Floats]] = {"onnx": _run_onnx, "litert": _run_litert}
+_RUNTIMES: dict[str, Callable[[Path, list[Floats]], Floats]] = {"onnx": _run_onnx, "litert": _run_litert}

@@ -3,6 +3,7 @@
 import os
 import shutil
 import warnings
+from dataclasses import replace
 from functools import cached_property
 from math import ceil, prod
 from pathlib import Path
@@ -14,12 +15,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from nas1d.bench.data.arrays import Floats, Targets, Texts
 from nas1d.bench.data.dataset import channel_order
-from nas1d.bench.data.features import checked_features, matched_features, missing_features
+from nas1d.bench.data.features import checked_features, matched_features, missing_features, unusual_features
 from nas1d.bench.data.gaps import filled_signals
 from nas1d.bench.data.inputs import Inputs
 from nas1d.bench.data.labels.targets import record_keys
 from nas1d.bench.data.readers.names import listed
 from nas1d.bench.data.readers.tabular.feature_columns import features_of_any
+from nas1d.bench.data.reading import ReadOptions
 from nas1d.bench.data.signals import Signals
 from nas1d.bench.data.units import Units
 from nas1d.bench.inference.batches import predict_rows
@@ -134,6 +136,16 @@ class Model:
         """Return each unit's outputs, from all the rows'."""
         return self.task.pool(screening.units, outputs[screening.counted], self.pooling, self.thresholds)
 
+    def read_options(self, reading: ReadOptions) -> ReadOptions:
+        """Return the user's options with what the model needs of the data."""
+        return replace(reading, features=self.feature_names, model_recipe=self.recipe)
+
+    def feature_warnings(self, features: Floats | None) -> list[str]:
+        """Return a sentence for each of the model's features that is mostly unlike its training values."""
+        if features is None:
+            return []
+        return list(unusual_features(features, self.feature_names, self.metadata.feature_ranges))
+
     def screen(self, x: Inputs, units: Units) -> Screening:
         """Compare rows that came from `conform_rows` with the training rows."""
         names = self.metadata.channel_names or [f"channel {index + 1}" for index in range(self.channels)]
@@ -215,6 +227,8 @@ class Model:
         """Return each unit's outputs, with NaN and a warning for those that cannot be scored."""
         signals = self.conform_rows(x, (), *self._named_features(features))
         screening = self._screening(signals, records)
+        for message in self.feature_warnings(signals.features):
+            warnings.warn(message, stacklevel=3)
         outputs = self.pool(self.outputs(signals), screening)
         unscored = np.flatnonzero(screening.reasons != "")
         if len(unscored):

@@ -43,7 +43,7 @@ def evaluate(
         from nas1d.tui.html.folder import ReportFolder
 
         page = ReportFolder(out, "evaluation")
-    if holds_records(source):
+    if holds_records(source, reading):
         with naming(source):
             applied = preprocessing_for_records(model)
         title = Path(source).resolve().stem
@@ -51,7 +51,7 @@ def evaluate(
             model, source, config=applied, reading=reading, selection=selection, table=table, record=record
         )
     else:
-        title, rows = read_source(source, replace(reading, features=model.feature_names))
+        title, rows = read_source(source, model.read_options(reading))
         if table or record or selection.keep or selection.exclude:
             raise InputError(
                 f"{source} is rows already; --labels, and the flags that choose records, go with raw records"
@@ -111,7 +111,7 @@ def _evaluate(
     if not len(scored):
         raise InputError(f"no {inputs.unit} can be scored; the first is {inputs.screening.reasons[0]}")
     assert rows.y is not None
-    for note in (*label_merges(rows.y), *subject_merges(rows.groups)):
+    for note in (*label_merges(rows.y), *subject_merges(rows.groups), *model.feature_warnings(inputs.x.features)):
         log(note)
     are_lists = MULTILABEL in (reading.task, rows.task)
     mapped = map_labels(model, rows, len(inputs.x), reading.positive or (), are_lists)

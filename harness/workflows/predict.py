@@ -28,7 +28,7 @@ def predict(folder: Path, source: str, reading: ReadOptions, out: Path | None) -
         check_destination(out)
     if model.metadata.synthetic:
         log("This model was trained on SYNTHETIC data.")
-    if holds_records(source):
+    if holds_records(source, reading):
         # The readers of raw records are slow to import.
         from nas1d.harness.workflows.predict_records import predict_records
 
@@ -56,12 +56,12 @@ def _log_unscored(frame: pl.DataFrame) -> None:
 
 
 def _predict_rows(model: Model, source: str, reading: ReadOptions) -> pl.DataFrame:
-    for_model = replace(
-        reading, model_length=model.length, unit=reading.unit or model.unit, features=model.feature_names
-    )
+    for_model = replace(model.read_options(reading), model_length=model.length, unit=reading.unit or model.unit)
     _, rows = read_source(source, for_model)
     with naming(source):
         inputs = validate_inputs(model, rows, reading.unit)
+    for warning in model.feature_warnings(inputs.x.features):
+        log(warning)
     if inputs.unit == "subject":
         for note in subject_merges(rows.groups):
             log(note)

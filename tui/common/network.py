@@ -4,10 +4,9 @@ import textwrap
 from collections.abc import Iterator
 
 from nas1d.strategies.spaces.blueprint import Block, Blueprint
-from nas1d.tui.common.text import table
+from nas1d.tui.common.text import counted, table
 
 _MAX_FOLLOWING_WIDTH = 36  # so that the table fits in 80 columns
-_TAKES = {"signal": "", "features": " on the features", "both": " on signal and features"}
 _POOLINGS = {"mean": "mean", "max": "maximum", "both": "mean and maximum", "best": "best of 3 poolings"}
 
 
@@ -23,9 +22,14 @@ def describe_network(blueprint: Blueprint) -> str:
 
 def layer_rows(blueprint: Blueprint) -> list[list[str]]:
     """Return a row for each block: its main layer, the layers that follow, and the size of its output."""
-    rows = [
-        [_main_layer(block), ", ".join(_following_layers(block)), _output_size(block)] for block in blueprint.blocks
-    ]
+    rows = []
+    for block in blueprint.blocks:
+        if block.takes == "both":
+            rows.append(
+                [f"join {counted(blueprint.shape.features, 'feature')}", _feature_layers(blueprint), f"{block.inputs}"]
+            )
+        if block.takes != "features":
+            rows.append([_main_layer(block), ", ".join(_following_layers(block)), _output_size(block)])
     if blueprint.downsampling > 1:
         rows.insert(0, [f"average of each {blueprint.downsampling} samples", "", ""])
     if blueprint.per_series:
@@ -39,9 +43,16 @@ def layer_rows(blueprint: Blueprint) -> list[list[str]]:
     return rows
 
 
+def _feature_layers(blueprint: Blueprint) -> str:
+    """Return what the side features pass through before they join the signal."""
+    blocks = [block for block in blueprint.blocks if block.takes == "features"]
+    layers = [layer for block in blocks for layer in (_main_layer(block), *_following_layers(block))]
+    return f"after their own {', '.join(layers)}" if layers else ""
+
+
 def _main_layer(block: Block) -> str:
     if block.kernel is None:
-        return f"dense {block.width}{_TAKES[block.takes]}"
+        return f"dense {block.width}"
     if block.form == "frozen":
         return f"{block.width:,} fixed random kernels of {block.kernel}, dilated 1 to {block.branches[-1].dilation}"
     kernels = "+".join(str(branch.kernel) for branch in block.branches)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nas1d.bench.data.dataset import PARTS, Dataset
+from nas1d.bench.data.features import column_of
 from nas1d.bench.data.readers.names import listed
 from nas1d.bench.data.splitting.splits import LEFT_OUT, Split, absent_classes, shared_keys, shares
 from nas1d.bench.data.wild_cells import SIGNAL_MARGIN, wild_cells
@@ -32,6 +33,7 @@ def describe_data(dataset: Dataset, split: Split | None, split_by: str, holdout:
         notes.append(f"Scores pool the rows of each of the {counted(count, dataset.unit)}; --unit row counts rows.")
     if len(dataset.channels) > 1:
         notes.append(f"Channels: {listed(dataset.channels, 12)}.")
+    notes += _feature_notes(dataset)
     if dataset.groups is None:
         notes.append(
             "Nothing names the subjects (--group). If one subject has several rows, the scores will be too high."
@@ -41,6 +43,19 @@ def describe_data(dataset: Dataset, split: Split | None, split_by: str, holdout:
     if split:
         notes += _split_notes(dataset, split, split_by, holdout)
     yield from (f"  {note}" for note in notes)
+
+
+def _feature_notes(dataset: Dataset) -> Iterator[str]:
+    features, names = dataset.inputs.features, dataset.feature_names
+    if features is None:
+        return
+    yield f"Features: {listed(names, 12)}."
+    gaps = np.isnan(features).sum(axis=0)
+    if named := [f"{count:,} in {column_of(name)}" for name, count in zip(names, gaps, strict=True) if count]:
+        yield f"Gaps in the features are filled with the training rows' mean: {listed(named)}."
+    is_constant = ~(np.fmin.reduce(features) < np.fmax.reduce(features))
+    if is_constant.any():
+        yield f"These features never vary, and have no effect: {listed(np.array(names)[is_constant])}."
 
 
 def _wild_notes(dataset: Dataset) -> Iterator[str]:

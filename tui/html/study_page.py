@@ -87,6 +87,7 @@ def _data_details(analysis: StudyAnalysis) -> dict[str, str]:
         split += "; the test part was given"
     details = {
         "rows": f"{dataset.rows:,} of {counted(dataset.length, 'sample')} x {counted(dataset.channels, 'channel')}",
+        "features": ", ".join(dataset.feature_names),
         "task": dataset.task,
         "classes": ", ".join(f"{label} ({rows:,})" for label, rows in dataset.classes.items()),
         "subjects": f"{dataset.groups:,}" if dataset.groups else "not known",

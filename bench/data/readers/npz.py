@@ -5,7 +5,9 @@ import math
 import re
 import zipfile
 import zlib
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -46,39 +48,43 @@ def read_npz(path: Path, reading: ReadOptions) -> RawRows:
     try:
         with zipfile.ZipFile(path) as archive:
             titles = [member.removesuffix(".npy") for member in archive.namelist()]
-            members = _members(titles, reading)
-            arrays = {name: _read_array(archive, title, is_signals=name == "x") for name, title in members.items()}
-            if "lengths" in arrays and not _is_end_to_end(arrays):
-                del arrays["lengths"], members["lengths"]
-            if "classes" in titles and "classes" not in reading.ignore and _has_label_columns(arrays, reading):
-                arrays["classes"], members["classes"] = _read_array(archive, "classes"), "classes"
-            unused = [title for title in titles if title not in members.values()]
-            if reading.features:
-                by_columns = [members[name] for name in map(subgroup_array, reading.by) if name in members]
-                others = [*unused, *by_columns, *([members["where"]] if "where" in members else [])]
-                arrays |= _chosen_features(archive, arrays, list(dict.fromkeys(others)), reading.features)
-                unused = [title for title in unused if find_feature(reading.features, title) is None]
-            candidates = [title for title in unused if title not in (*reading.ignore, reading.label)]
-            rates = _stated_rates(archive, candidates, arrays["x"].shape)
+            return named_array_rows(titles, partial(_read_array, archive), reading)
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, KeyError, NotImplementedError, RuntimeError) as error:
         raise InputError(f"not a whole .npz file ({error}); save it again with numpy.savez") from error
+
+
+def named_array_rows(titles: list[str], read: Callable[..., NDArray[Any]], reading: ReadOptions) -> RawRows:
+    """Return the rows of a file of named arrays. `read(title, is_signals=False)` gives one of them."""
+    members = _members(titles, reading)
+    arrays = {name: read(title, is_signals=name == "x") for name, title in members.items()}
+    if "lengths" in arrays and not _is_end_to_end(arrays):
+        del arrays["lengths"], members["lengths"]
+    if "classes" in titles and "classes" not in reading.ignore and _has_label_columns(arrays, reading):
+        arrays["classes"], members["classes"] = read("classes"), "classes"
+    unused = [title for title in titles if title not in members.values()]
+    if reading.features:
+        taken = [members.get(name) for name in ("x", "y", "lengths", "features", "feature_names", "recipe")]
+        arrays |= _chosen_features(read, arrays, [title for title in titles if title not in taken], reading.features)
+        unused = [title for title in unused if find_feature(reading.features, title) is None]
+    candidates = [title for title in unused if title not in (*reading.ignore, reading.label)]
+    rates = _stated_rates(read, candidates, arrays["x"].shape)
     others = [repr(title) for title in unused if title not in rates]
     rows = array_rows(arrays, reading, (f"Not used: {names.listed(others)}.",) if others else ())
     return replace(rows, rate=rows.rate or next(iter(rates.values()), None))
 
 
 def _chosen_features(
-    archive: zipfile.ZipFile, arrays: dict[str, NDArray[Any]], others: list[str], wanted: tuple[str, ...]
+    read: Callable[..., NDArray[Any]], arrays: dict[str, NDArray[Any]], others: list[str], wanted: tuple[str, ...]
 ) -> dict[str, NDArray[Any]]:
     """Return `features` and `feature_names` for the wanted names: columns of `features`, or else `others` arrays."""
     stored: dict[str, NDArray[Any]] = {}
     if "features" in arrays:
-        rows = len(arrays.get("lengths", arrays["x"]))
+        rows = arrays.get("lengths", arrays["x"]).shape[0] if arrays["x"].ndim else 0
         features, feature_names = checked_features(arrays["features"], _feature_names(arrays), rows)
         stored = dict(zip(feature_names, features.T, strict=True))
     titles = [*stored, *(title for title in others if find_feature(list(stored), title) is None)]
     chosen = [titles[place] for place in feature_places(titles, wanted)]
-    columns = {title: stored[title] if title in stored else _read_array(archive, title) for title in chosen}
+    columns = {title: stored[title] if title in stored else read(title) for title in chosen}
     features, feature_names = features_of_columns(columns)
     return {"features": features, "feature_names": np.array(feature_names)}
 
@@ -99,12 +105,12 @@ def _has_label_columns(arrays: dict[str, NDArray[Any]], reading: ReadOptions) ->
     return "y" in arrays and (has_label_columns(arrays["y"]) or reading.task == MULTILABEL)
 
 
-def _stated_rates(archive: zipfile.ZipFile, titles: list[str], shape: tuple[int, ...]) -> dict[str, float]:
+def _stated_rates(read: Callable[..., NDArray[Any]], titles: list[str], shape: tuple[int, ...]) -> dict[str, float]:
     """Return the arrays that hold the rate or the samples' times, each with its rate. `shape` is that of x."""
     rates = {}
     for title in (title for title in titles if names.is_named(title, f"{RATE_NAME}|{TIME_NAME}")):
         try:
-            values = _read_array(archive, title)
+            values = read(title)
         except InputError:  # the rows can be read without it
             continue
         if names.is_named(title, RATE_NAME):
@@ -135,7 +141,7 @@ def array_rows(arrays: dict[str, NDArray[Any]], reading: ReadOptions, notes: tup
         chosen=rows_where(reading.test_where, arrays["where"]) if reading.test_where else None,
         split_by_rule=bool(recipe.get("test_where")),
         task=recipe.get("task") if recipe.get("task") in list(TASKS) else None,
-        channels=tuple(map(str, recipe.get("leads") or ())),
+        channels=tuple(map(str, recipe.get("channels") or recipe.get("leads") or ())),
         classes=names_in(arrays["classes"]) if "classes" in arrays else (),
         known_overlap=tuple(map(str, recipe.get("known_overlap") or ())),
         notes=notes,

@@ -36,7 +36,8 @@ def test_file_beside(train: Path) -> Path | None:
 
 def has_pair(folder: Path) -> bool:
     """Return whether a folder holds a training file and its test file."""
-    return any(path.suffix.lower() in READERS and test_file_beside(path) for path in folder.iterdir())
+    trains = (path for path in folder.iterdir() if path.suffix.lower() in READERS and test_file_beside(path))
+    return any(not is_raw_record(path) for path in trains)
 
 
 def find_pair(folder: Path, title: str | None = None) -> tuple[str, Path, Path]:
@@ -48,7 +49,8 @@ def find_pair(folder: Path, title: str | None = None) -> tuple[str, Path, Path]:
     pairs: dict[str, tuple[str, Path, Path]] = {}
     files = [path for path in sorted(folder.iterdir()) if path.suffix.lower() in READERS and path.name[0] != "."]
     for train in sorted(files, key=lambda path: list(READERS).index(path.suffix.lower())):
-        if test := test_file_beside(train):
+        # The UEA archive has an ARFF pair for each channel, beside the pair that holds them all.
+        if (test := test_file_beside(train)) and not (pairs and re.search(r"Dimension\d+_TRAIN\.arff$", train.name)):
             stem = _TRAIN.sub("", train.stem) or name
             pairs.setdefault(stem.lower(), (stem, train, test))
     if name.lower() in pairs:
@@ -73,10 +75,7 @@ def _remedy(folder: Path) -> str:
         advice = advice_for(path.suffix.lower())
         if advice and path.suffix.lower() not in READERS:
             return f"as for {path.name}, {advice}"
-    return (
-        "give a file of rows. If each file is one record, join them with "
-        "numpy.savez(file, x=..., y=..., groups=...), x as records x length x channels"
-    )
+    return "give a file of rows. If each file is one record, put the folder through prepare first"
 
 
 def read_pair(train_file: Path, test_file: Path, reading: ReadOptions) -> RawRows:

@@ -30,9 +30,7 @@ class Arrays(NamedTuple):
 class Crops(NamedTuple):
     """Where each of a batch's crops lies, and how it is augmented."""
 
-    places: (
-        Tensor  # its row's start among all samples, that row's length, its own start in the row, and the row
-    )
+    places: Tensor  # its row's start among all samples, that row's length, its own start in the row, and the row
     gains: Tensor  # of each channel: negative to invert it, and 0 to drop it
     wander_sizes: Tensor  # of the wave on each channel's baseline
     wander_speeds: Tensor  # in radians over the whole crop

@@ -66,7 +66,8 @@ def test_windows_cover_every_sample_and_stay_inside_their_row(lengths, span):
     extents = RowExtents(np.cumsum(lengths) - lengths, lengths)
     covered = np.zeros(lengths.sum(), bool)
     places = CoveringWindows(extents, np.arange(len(lengths)), Windows(span)).places
-    for start, length, offset in places:
+    for start, length, offset, row in places:
+        assert start == extents.starts[row]
         assert offset == 0 or offset + span <= length
         covered[start + offset : start + min(length, offset + span)] = True
     assert covered.all()
