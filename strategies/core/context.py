@@ -78,7 +78,6 @@ class Context:
     def inputs_per_epoch(self, blueprint: Blueprint, fold: int | None = None) -> int:
         """Return the number of rows, or of crops, that a network trains on in an epoch."""
         rows = self.searched_rows - (self.held_out_rows(fold) if fold in self.validation_labels else 0)
-        rows = blueprint.training.rows_per_epoch(rows)
         return rows * blueprint.windows.crops_per_row(self._mean_length) if blueprint.windows else rows
 
     def inputs_to_score(self, blueprint: Blueprint) -> int:
