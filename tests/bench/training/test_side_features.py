@@ -36,7 +36,7 @@ def first_config(space):
     return WINDOWED_SPACES[space].portfolio(DataSummary(500, "accuracy"))[0]
 
 
-def rows_told_by_a_feature(count=300):
+def rows_told_by_a_feature(count=1200):
     """Return rows of unequal noise. Their class shows in one feature, among others with gaps and wild values."""
     rng = np.random.default_rng(0)
     y = np.arange(count) % 2
@@ -57,7 +57,7 @@ def trained(blueprint, data, epochs):
 def test_a_network_learns_from_features_and_its_saved_model_gives_the_same_outputs(space, changes, tmp_path):
     rows = rows_told_by_a_feature()
     blueprint, data = blueprint_in(space, first_config(space) | changes, rows.shape), FoldData(rows, None)
-    result, checkpoint = trained(blueprint, data, epochs=15)
+    result, checkpoint = trained(blueprint, data, epochs=5)
     assert result.score > 0.9
     members = []
     for _ in range(2):
@@ -68,8 +68,8 @@ def test_a_network_learns_from_features_and_its_saved_model_gives_the_same_outpu
     average_models(members).save(tmp_path / "model.keras")
     loaded = keras.saving.load_model(tmp_path / "model.keras", safe_mode=True)
     assert [given.name for given in loaded.inputs] == ["signal", "features"]
-    # Batches of one row are many enough to be traced.
-    outputs = predict_rows(loaded, rows.inputs, data.validation, max_batch_rows=7 if changes else 1, at_length=40)
+    # Batches of 7 rows are many enough to be traced.
+    outputs = predict_rows(loaded, rows.inputs, data.validation, max_batch_rows=50 if changes else 7, at_length=40)
     np.testing.assert_allclose(outputs, result.predictions, atol=5e-3 if changes is RIDGE else 1e-4)
     assert "join 3 features" in describe_network(blueprint)
 
