@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 
 from nas1d.bench.data.ecg.config import RecordSelection
 from nas1d.bench.data.ecg.formats.file_defaults import FileDefaults
-from nas1d.bench.data.ecg.formats.suffixes import DEVICE_SUFFIXES, RECORD_FORMATS, SIGNAL_SUFFIXES, why_no_records
-from nas1d.bench.data.ecg.formats.wfdb_headers import parts_of
+from nas1d.bench.data.ecg.formats.suffixes import SIGNAL_SUFFIXES, why_no_records
+from nas1d.bench.data.ecg.formats.record_files import pick_record_files
 from nas1d.bench.data.ecg.labels_table import read_labels_table
 from nas1d.bench.data.ecg.metadata import Metadata
 from nas1d.bench.data.ecg.signal_cache import SignalCache
+from nas1d.bench.data.readers.names import listed
 from nas1d.strategies.core.errors import InputError, naming
 
 if TYPE_CHECKING:
@@ -27,13 +28,21 @@ class RecordEntry:
     path: Path
     metadata: Metadata = field(default_factory=dict)  # from a table; they override the record's own
     defaults: FileDefaults = field(default_factory=FileDefaults)
+    member: tuple[int, str] | None = None  # its position and its name, in a file that stacks several records
+
+    @property
+    def named_path(self) -> Path:
+        """Return the path by which a table names it. A record in a stack is named as if it had a file of its own."""
+        if not self.member:
+            return self.path
+        return self.path.with_name(self.member[1].replace("\\", "/").rpartition("/")[2] + self.path.suffix)
 
     def read(self) -> "Record":
         """Return the record, or raise `UnreadableError`."""
         # The ECG libraries load slowly, and finding the records needs none of them.
         from nas1d.bench.data.ecg.formats.records import read_record
 
-        return read_record(self.path)
+        return read_record(self.path, self.defaults, self.member[0] if self.member else None)
 
 
 @dataclass(frozen=True)
@@ -70,28 +79,50 @@ def find_entries(
     tables: Collection[Path | None] = (),
     notify: Callable[[str], None] | None = None,
 ) -> list[RecordEntry]:
-    """Return the records in a folder and its subfolders, or the one record that a file belongs to."""
+    """Return the records in a folder and its subfolders, or those that one file holds or belongs to.
+
+    The files in `tables` are never records. `notify` is told which other text and array files are not taken for any.
+    """
     if source.is_file():
         header = source.with_suffix(".HEA" if source.suffix.isupper() else ".hea")
         files = [header if source.suffix.lower() in SIGNAL_SUFFIXES and header.exists() else source]
     else:
         files = list(_visible_files(source))
-    paths = _record_files(files)
-    if not paths:
-        raise InputError(f"{source}: {why_no_records(files)}")
-    # The shortest form that tells every record from every other.
-    depth = len(source.parts) if source.is_dir() else 0
+    named = {table.resolve() for table in tables if table}
+    names = {table.name for table in tables if table}
+    found = pick_record_files([path for path in files if path.name not in names or path.resolve() not in named])
+    if not found.paths:
+        raise InputError(f"{source}: {_why_none(source, files, found.strays)}")
+    if found.strays and notify:
+        notify(f"Not taken for records: {listed(path.name for path in found.strays)}.")
+    entries = []
+    for path in found.paths:
+        entry = RecordEntry("", path, defaults=defaults or FileDefaults())
+        entries += [replace(entry, member=member) for member in enumerate(found.stacks.get(path, ()))] or [entry]
+    keys = _shortest_keys(entries, depth=len(source.parts) if source.is_dir() else 0)
+    return [replace(entry, key=key) for key, entry in zip(keys, entries, strict=True)]
+
+
+def _shortest_keys(entries: list[RecordEntry], depth: int) -> list[str]:
+    """Return the shortest form of key that tells every record from every other. `depth` folders are left out."""
+    paths = [entry.named_path for entry in entries]
     relative = ["/".join(path.parts[depth:]) for path in paths]
     forms = (
         [path.stem for path in paths],
         [name.removesuffix(path.suffix) for name, path in zip(relative, paths, strict=True)],
         relative,
+        [f"{'/'.join(entry.path.parts[depth:])}/{path.stem}" for entry, path in zip(entries, paths, strict=True)],
     )
-    keys = next(form for form in forms if len(set(form)) == len(paths))
-    return [
-        RecordEntry(os.fsencode(key).decode(errors="backslashreplace"), path)
-        for key, path in zip(keys, paths, strict=True)
-    ]
+    keys = next((form for form in forms if len(set(form)) == len(paths)), forms[-1])
+    return [os.fsencode(key).decode(errors="backslashreplace") for key in keys]
+
+
+def _why_none(source: Path, files: list[Path], strays: dict[Path, str]) -> str:
+    """Return why there is no record. The largest file is the likeliest to have been meant as one."""
+    largest = max((path for path in files if path.is_file()), key=lambda path: path.stat().st_size, default=None)
+    if largest is None or largest not in strays:
+        return why_no_records(files)
+    return strays[largest] if source.is_file() else f"it holds no record; as for {largest.name}, {strays[largest]}"
 
 
 def _visible_files(folder: Path) -> Iterator[Path]:
@@ -110,19 +141,6 @@ def _visible_files(folder: Path) -> Iterator[Path]:
             yield folder / child.name
 
 
-def _record_files(files: list[Path]) -> list[Path]:
-    """Return a file for each record. The segments and signal files that a WFDB header names are parts of its record."""
-    suffixes = {path: path.suffix.lower() for path in files}
-    parts = {part for path, suffix in suffixes.items() if suffix == ".hea" for part in parts_of(path)}
-    stems = {path.stem for path, suffix in suffixes.items() if suffix in RECORD_FORMATS}
-    return [
-        path
-        for path, suffix in suffixes.items()
-        if (suffix in RECORD_FORMATS or (stems and suffix in DEVICE_SUFFIXES and path.stem not in stems))
-        and path not in parts
-    ]
-
-
 def join_table(
     entries: list[RecordEntry],
     selection: RecordSelection,
@@ -135,7 +153,7 @@ def join_table(
 
     `record` names the column of keys. Records without a row, and rows without a record, are listed as exclusions.
     """
-    files = {entry.key: entry.path for entry in entries}
+    files = {entry.key: entry.named_path for entry in entries}
     with naming(table):
         labels = read_labels_table(
             table, files, selection=selection, record=record, sheet_name=sheet_name, ignore=ignore

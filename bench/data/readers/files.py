@@ -11,6 +11,9 @@ from pathlib import Path
 
 import polars as pl
 
+from nas1d.bench.data.ecg.formats.suffixes import ARRAY_SUFFIXES, TEXT_SUFFIXES
+from nas1d.bench.data.readers.arff import read_arff
+from nas1d.bench.data.readers.array_files.rows import read_array_file
 from nas1d.bench.data.readers.formats import format_of, is_raw_record
 from nas1d.bench.data.readers.npz import read_npz
 from nas1d.bench.data.readers.tabular.columns import sheet_rows
@@ -63,15 +66,22 @@ READERS: dict[str, Callable[[Path, ReadOptions], RawRows]] = {
     ".xlsm": TableReader(read_excel),
     ".xls": TableReader(read_excel),
     ".ods": TableReader(read_excel),
+    ".arff": TableReader(read_arff),
+    **dict.fromkeys(ARRAY_SUFFIXES, read_array_file),
 }
 
 
 def read_file(path: Path, reading: ReadOptions) -> RawRows:
     """Return the rows of a file in any format that has a reader."""
     with naming(path):
-        if is_raw_record(path):
-            raise InputError("it is a raw ECG record, and holds no labelled rows; run prepare on it first")
         suffix = format_of(path)
+        # A few rows can pass for the leads of one record, but not if the user names their labels.
+        if not (reading.label and suffix in ARRAY_SUFFIXES) and is_raw_record(path):
+            form = ", with one signal in a column for each lead" if suffix in TEXT_SUFFIXES else ""
+            raise InputError(
+                f"it is a raw record{form}, and holds no labelled rows; give it to predict or annotate, or run prepare "
+                "on a folder of such records"
+            )
         if suffix not in READERS:
             raise InputError(advice_for(suffix) or f"only {', '.join(READERS)} files are read; save it as one of them")
         return READERS[suffix](path, reading)

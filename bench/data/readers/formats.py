@@ -1,9 +1,12 @@
 """Tells a file's format by its first bytes and its suffix."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
-from nas1d.bench.data.ecg.formats.suffixes import RECORD_FORMATS, SIGNAL_SUFFIXES
+from nas1d.bench.data.ecg.formats.generic.text_layout import is_clearly_a_record
+from nas1d.bench.data.ecg.formats.suffixes import ARRAY_SUFFIXES, RECORD_FORMATS, SIGNAL_SUFFIXES, TEXT_SUFFIXES
+from nas1d.bench.data.readers.array_files.rows import is_one_record
 
 _HEAD_BYTES = 2**16
 _SIGNATURES = {
@@ -38,6 +41,15 @@ def format_of(path: Path) -> str:
 
 
 def is_raw_record(path: Path) -> bool:
-    """Return whether the file is a raw ECG record, or the signal file of one."""
+    """Return whether the file is one raw record, or the signal file of one. Text and arrays are told by their content."""
     suffix = path.suffix.lower()
-    return suffix in RECORD_FORMATS or (suffix in SIGNAL_SUFFIXES and path.with_suffix(".hea").exists())
+    if suffix in SIGNAL_SUFFIXES and path.with_suffix(".hea").exists():
+        return True
+    if suffix not in (*TEXT_SUFFIXES, *ARRAY_SUFFIXES):
+        return suffix in RECORD_FORMATS
+    with suppress(OSError):  # its reader will say what is wrong
+        content = format_of(path)
+        if content in ARRAY_SUFFIXES:
+            return is_one_record(path)
+        return content in TEXT_SUFFIXES and is_clearly_a_record(path)
+    return False

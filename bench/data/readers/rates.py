@@ -21,6 +21,7 @@ _SECONDS_IN = {
     r"s|secs?|seconds?": 1.0,
     r"ms|msecs?|millis(econds?)?": 1e-3,
     r"[u\N{GREEK SMALL LETTER MU}]s": 1e-6,
+    r"ns": 1e-9,
     r"mins?|minutes?": 60.0,
 }
 _RATE_IN_TITLE = re.compile(
@@ -73,7 +74,7 @@ def rate_of_names(names: Sequence[str]) -> float | None:
         # Before its number, a bare s stands for "sample".
         unit = _unit_in_seconds(after[0]) if after else None
         if unit is None and is_named(before, TIME_NAME):
-            unit = _unit_of_time_name(before)
+            unit = unit_of_time_name(before)
         may_be_times = unit or (times % 1).any() or is_named(before, f"|{TIME_NAME}")
         rate = _rate_of_times(times, unit) if may_be_times else None
         if rate:
@@ -84,7 +85,7 @@ def rate_of_names(names: Sequence[str]) -> float | None:
 def rate_of_time_rows(name: str, times: NDArray[Any] | list[NDArray[Any]]) -> float | None:
     """Return the rate of rows of times that have a `TIME_NAME`. NaN may pad them."""
     rows = [row.astype(np.float64) for row in times[:: max(1, len(times) // _MAX_ROWS_TIMED)]]
-    rates = [_rate_of_times(row[np.isfinite(row)], _unit_of_time_name(name)) for row in rows]
+    rates = [_rate_of_times(row[np.isfinite(row)], unit_of_time_name(name)) for row in rows]
     known = [rate for rate in rates if rate]
     return _only_rate(name, known) if 2 * len(known) > len(rates) else None
 
@@ -104,7 +105,8 @@ def _unit_in_seconds(unit: str) -> float | None:
     return next((seconds for pattern, seconds in _SECONDS_IN.items() if is_named(unit, pattern)), None)
 
 
-def _unit_of_time_name(name: str) -> float | None:
+def unit_of_time_name(name: str) -> float | None:
+    """Return the seconds in the unit that a `TIME_NAME` states, or None if it states none."""
     # The plural of "time" does not say seconds.
     return _unit_in_seconds(re.sub(r"^(times$|timestamps$|(timestamp|time|t|elapsed(time)?)(in)?)", "", bare(name)))
 

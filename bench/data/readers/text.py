@@ -14,7 +14,21 @@ def read_text(path: Path) -> bytes:
     size = path.stat().st_size
     if size > MAX_BYTES:
         raise InputError(f"it has {size:,} bytes, and the limit for text is {MAX_BYTES:,}; save it as Parquet or .npz")
-    content = path.read_bytes()
+    return _as_utf8(path.read_bytes())
+
+
+def read_first_lines(path: Path, max_bytes: int) -> list[str]:
+    """Return the lines that lie wholly within the file's first bytes."""
+    with path.open("rb") as file:
+        head = file.read(max_bytes)
+    if len(head) < max_bytes:
+        return _as_utf8(head).decode().split("\n")
+    # Half a character would make UTF-8 pass for another encoding.
+    whole = head if b"\0" in head else head.rstrip(bytes(range(128, 256)))
+    return _as_utf8(whole).decode().split("\n")[:-1]
+
+
+def _as_utf8(content: bytes) -> bytes:
     if not content.isascii():
         text = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=2).best()
         content = text.output() if text else b"\0"

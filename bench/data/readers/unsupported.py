@@ -4,19 +4,11 @@ _SAVE = (
     "save the signals with numpy.savez('rows.npz', x=signals, y=labels, groups=subjects), where x is "
     "rows x length x channels, and give that file to search or run"
 )
-_CONVERT = "export or convert them to EDF or WFDB"
+_CONVERT = "export or convert them to EDF, WFDB or CSV"
 
-# These formats are read neither as labelled rows nor as ECG records.
+# These formats are read neither as labelled rows nor as records.
 _ADVICE = {
-    ".arff .tsf": (
-        "ARFF and TSF files are not read; give the same data set's .ts or .txt file to search or run, "
-        f"or load its arrays (scipy.io.arff.loadarff) and {_SAVE}"
-    ),
-    ".mat": (
-        f"MATLAB files are not read; load the arrays (scipy.io.loadmat, or h5py for version 7.3) and {_SAVE}. "
-        "If it is a WFDB record's signal, put the record's .hea file beside it and run prepare"
-    ),
-    ".h5 .hdf5 .hdf .he5": f"HDF5 files are not read; load the arrays (h5py.File) and {_SAVE}",
+    ".tsf": "TSF files are not read; give the same data set's .ts or .arff file to search or run",
     ".npy": f"an .npy file holds one array, and so no labels; load it (numpy.load) and {_SAVE}",
     ".pkl .pickle .pt .joblib": f"pickles are not read, because they can run code; load the arrays and {_SAVE}",
     ".gz .zip .bz2 .xz .zst .7z .tar .tgz .rar .wfdb": "a compressed file or archive is not read; unpack it first",
@@ -25,18 +17,19 @@ _ADVICE = {
         "If it is a table, rename it to .txt"
     ),
 }
-# These formats need advice only where ECG records are expected. Each has its name and its remedy.
+# These formats need advice only where records are expected. Each has its name and its remedy.
 _RECORD_ADVICE = {
-    ".csv .tsv .txt": ("CSV and text files", f"load each with numpy.loadtxt or pandas, then {_SAVE}"),
-    ".json .wav": ("JSON and WAV files", f"load them in Python, then {_SAVE}"),
-    ".npz .ts .parquet .pq .xlsx .xls": ("tables of rows", "they need no preparing, so give one to search or run"),
+    ".json .wav": ("JSON and WAV files", "save each as CSV, with a column for each lead"),
+    ".npz .ts .arff .parquet .pq .xlsx .xls": (
+        "tables of rows",
+        "they need no preparing, so give one to search or run",
+    ),
     ".bdf": ("BDF files", _CONVERT),
     ".rec": ("REC files", "if they are EDF, change their extension to .edf"),
-    ".dcm .dicom": ("DICOM files", _CONVERT),
     ".scp": ("SCP-ECG files", _CONVERT),
     ".mwf .mfer": ("MFER files", _CONVERT),
     ".ecg .ishne": ("ISHNE and other .ecg files", _CONVERT),
-    ".pdf .png .jpg .jpeg .tif .tiff": ("pictures of ECGs", "export the signals from the device as XML or EDF"),
+    ".pdf .png .jpg .jpeg .tif .tiff": ("pictures of ECGs", "export the signals from the device as XML, DICOM or EDF"),
 }
 
 
@@ -49,7 +42,7 @@ def advice_for(suffix: str) -> str | None:
 
 
 def advice_for_record(suffix: str) -> str | None:
-    """Return why a known format is not read as an ECG record and what to do instead, or None."""
+    """Return why a known format is not read as a record and what to do instead, or None."""
     for suffixes, (name, remedy) in _RECORD_ADVICE.items():
         if suffix in suffixes.split():
             return f"{name} are not supported as records; {remedy}"

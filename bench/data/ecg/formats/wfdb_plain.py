@@ -5,7 +5,7 @@ this form in the least is left to it.
 """
 
 import re
-from datetime import date, datetime
+from datetime import datetime
 from typing import NamedTuple
 
 _RECORD_LINE = re.compile(
@@ -37,7 +37,7 @@ class PlainHeader(NamedTuple):
     file: str
     byte_offset: int
     frames: int
-    date: date | None
+    start: datetime | None
     signals: list[Signal]
 
 
@@ -51,7 +51,7 @@ def plain_header(lines: list[str]) -> PlainHeader | None:
     if len(files) != 1:
         return None
     try:
-        day = datetime.strptime(record[4], "%H:%M:%S %d/%m/%Y").date() if record[4] else None
+        start = datetime.strptime(record[4], "%H:%M:%S %d/%m/%Y") if record[4] else None
     except ValueError:
         return None
     signals = [
@@ -67,4 +67,4 @@ def plain_header(lines: list[str]) -> PlainHeader | None:
         for number, match in enumerate(matches, 1)
     ]
     file, offset = files.pop()
-    return PlainHeader(file, byte_offset=int(offset or 0), frames=int(record[3]), date=day, signals=signals)
+    return PlainHeader(file, byte_offset=int(offset or 0), frames=int(record[3]), start=start, signals=signals)

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import date
+from datetime import date, time
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,6 +22,7 @@ _DEFAULT_GAIN = 200.0  # the format's, where a header gives none
 _NO_FILE = "~"  # a gap between segments, or a signal that is not stored
 _MATLAB_5_HEADER_BYTES = 128
 _MAX_PLAIN_VALUES = 10**7  # beyond it the library is as quick, and one lead at a time takes less memory
+_VALUES_AT_ONCE = 2**21
 _MISSING_COUNT = -(2**15)  # in format 16
 
 
@@ -29,7 +30,8 @@ def read_wfdb(path: Path) -> tuple[list[Lead], dict[str, Any]]:
     """Return a record's leads, and its fields by name."""
     lines, comments = header_lines(path)
     if (plain := plain_header(lines)) and (leads := _read_plain(path.parent, plain)):
-        return leads, _fields(plain.date, comments, {})
+        start = plain.start
+        return leads, _fields(start and start.date(), start and start.time(), comments, {})
     with _standard_copy(path, lines) as copy:
         header = wfdb.read_header(copy)
         comments = comments or list(header.comments)  # a JSON header holds its own
@@ -37,11 +39,55 @@ def read_wfdb(path: Path) -> tuple[list[Lead], dict[str, Any]]:
             leads, fields = _joined_segments(path, header)
         else:
             leads, fields = _read_signals(copy, header), {}
-    return leads, _fields(header.base_date, comments, fields)
+    return leads, _fields(header.base_date, header.base_time, comments, fields)
 
 
-def _fields(day: date | None, comments: list[str], of_segments: dict[str, str]) -> dict[str, Any]:
-    return {"date": day, "report": " ".join(comments)} | of_segments | comment_fields(comments)
+class WfdbParts:
+    """Reads any part of a record that has a single segment, without holding the rest."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._lines, comments = header_lines(path)
+        with _standard_copy(path, self._lines) as copy:
+            self._header = header = wfdb.read_header(copy)
+        self.fields = _fields(header.base_date, header.base_time, comments or list(header.comments), {})
+        self.frame_rate = float(header.fs)
+        self.frames: int = header.n_frames or 0
+
+    @property
+    def is_supported(self) -> bool:
+        """Return whether a part can be read by itself. A skew, or format 8's differences, tie it to its neighbours."""
+        header = self._header
+        if isinstance(header, wfdb.MultiSegmentHeader) or not 0 < len(header.signals) == header.n_signals:
+            return False
+        is_tied = any(signal.skew or str(signal.format) == "8" for signal in header.signals)
+        return self.frames > 0 and self.frame_rate > 0 and not is_tied
+
+    def read(self, first: int, end: int) -> list[Lead]:
+        """Return the leads from one frame to another."""
+        return _leads_of(_signals(self._header), self._counts(first, end))
+
+    def verify(self) -> None:
+        """Raise `ValueError` if a signal is cut short, or fails its checksum."""
+        signals = _signals(self._header)
+        step = max(1, _VALUES_AT_ONCE // _frame_size(self._header))
+        totals = np.zeros(len(signals), np.int64)
+        for first in range(0, self.frames, step):
+            totals += [
+                counts.data.sum(dtype=np.int64) for counts in self._counts(first, min(first + step, self.frames))
+            ]
+        _verify_checksums(signals, totals)
+
+    def _counts(self, first: int, end: int) -> Any:
+        _check_size((end - first) * _frame_size(self._header))
+        with _standard_copy(self._path, self._lines) as copy:
+            _check_signal_files(copy.parent, self._header)
+            return _stored_counts(copy, first, end)
+
+
+def _fields(day: date | None, clock: time | None, comments: list[str], of_segments: dict[str, str]) -> dict[str, Any]:
+    start = None if clock is None else "T".join(part.isoformat() for part in (day, clock) if part)
+    return {"date": day, "record_start": start, "report": " ".join(comments)} | of_segments | comment_fields(comments)
 
 
 def _read_plain(folder: Path, header: PlainHeader) -> list[Lead]:
@@ -59,18 +105,22 @@ def _read_plain(folder: Path, header: PlainHeader) -> list[Lead]:
     if len(content) < 2 * values:
         return []
     counts = np.frombuffer(content, "<i2").reshape(header.frames, -1).T.copy()
+    _verify_checksums(header.signals, counts.sum(axis=1, dtype=np.int64))
     return _physical_leads(header.signals, counts, missing=counts == _MISSING_COUNT)
 
 
-def _physical_leads(signals: list[Signal], counts: NDArray[np.integer], missing: Mask) -> list[Lead]:
-    """Return stored counts, as signals x samples, as leads. It verifies their checksums."""
-    for signal, total in zip(signals, counts.sum(axis=1, dtype=np.int64).tolist(), strict=True):
+def _verify_checksums(signals: list[Signal], totals: NDArray[np.int64]) -> None:
+    for signal, total in zip(signals, totals.tolist(), strict=True):
         # Writers that compute no checksum give 0, and some keep only 15 of its bits.
         if signal.checksum and (total - signal.checksum) % 2**15:
             raise ValueError(
                 f"signal {signal.name or signal.number} fails its checksum, so its file is damaged or is not the one "
                 "that the header describes; copy it again or, if it was changed on purpose, set the checksums to 0"
             )
+
+
+def _physical_leads(signals: list[Signal], counts: NDArray[np.integer], missing: Mask) -> list[Lead]:
+    """Return stored counts, as signals x samples, as leads."""
     samples = counts - np.array([[signal.baseline] for signal in signals], np.float64)
     samples /= [[signal.gain or _DEFAULT_GAIN] for signal in signals]
     samples[missing] = np.nan
@@ -132,11 +182,18 @@ def _read_signals(path: Path, header: Any) -> list[Lead]:
         raise ValueError(f"its header announces {header.n_signals} signals and describes {len(header.signals)}")
     if not header.signals:
         return []
+    # With no length given, each byte may be a sample.
+    file_bytes = ((path.parent / name).stat().st_size for name in _signal_files(header))
+    _check_size((header.n_frames or 0) * _frame_size(header) or sum(file_bytes))
     _check_signal_files(path.parent, header)
-    stored = wfdb.read_record(path, layout="expanded", kind="digital", resolution=32).signals.values
-    leads: list[Lead] = []
-    for number, (described, counts) in enumerate(zip(header.signals, stored, strict=True), 1):
-        signal = Signal(
+    signals, stored = _signals(header), _stored_counts(path)
+    _verify_checksums(signals, np.array([counts.data.sum(dtype=np.int64) for counts in stored]))
+    return _leads_of(signals, stored)
+
+
+def _signals(header: Any) -> list[Signal]:
+    return [
+        Signal(
             number=number,
             name=described.name or "",
             rate=header.fs * (described.samples_per_frame or 1),
@@ -145,17 +202,35 @@ def _read_signals(path: Path, header: Any) -> list[Lead]:
             unit=described.units or "",
             checksum=described.checksum if header.n_frames and not described.skew else 0,
         )
-        leads += _physical_leads([signal], counts.data[None], missing=np.ma.getmaskarray(counts)[None])
-    return leads
+        for number, described in enumerate(header.signals, 1)
+    ]
+
+
+def _stored_counts(path: Path, first: int = 0, end: int | None = None) -> Any:
+    """Return each signal's counts between two frames, as an array whose missing samples are masked."""
+    record = wfdb.read_record(path, layout="expanded", kind="digital", resolution=32, start=first, stop=end)
+    return record.signals.values
+
+
+def _leads_of(signals: list[Signal], stored: Any) -> list[Lead]:
+    return [
+        _physical_leads([signal], counts.data[None], missing=np.ma.getmaskarray(counts)[None])[0]
+        for signal, counts in zip(signals, stored, strict=True)
+    ]
+
+
+def _frame_size(header: Any) -> int:
+    return sum(signal.samples_per_frame or 1 for signal in header.signals)
+
+
+def _signal_files(header: Any) -> dict[str, Any]:
+    """Return one signal of each signal file, by the file's name."""
+    return {signal.file_name: signal for signal in header.signals if signal.file_name != _NO_FILE}
 
 
 def _check_signal_files(folder: Path, header: Any) -> None:
-    """Refuse signal files that are too large, or that would be read as noise."""
-    files = {signal.file_name: signal for signal in header.signals if signal.file_name != _NO_FILE}
-    frame = sum(signal.samples_per_frame or 1 for signal in header.signals)
-    # With no length given, each byte may be a sample.
-    _check_size((header.n_frames or 0) * frame or sum((folder / name).stat().st_size for name in files))
-    for name, signal in files.items():
+    """Refuse signal files that would be read as noise."""
+    for name, signal in _signal_files(header).items():
         with (folder / name).open("rb") as file:
             _refuse_later_matlab(file, signal.byte_offset or 0)
 

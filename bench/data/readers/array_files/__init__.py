@@ -1,0 +1,1 @@
+"""Reads MATLAB and HDF5 files, which hold named arrays."""
