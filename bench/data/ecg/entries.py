@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from nas1d.bench.data.ecg.config import RecordSelection
 from nas1d.bench.data.ecg.formats.file_defaults import FileDefaults
-from nas1d.bench.data.ecg.formats.suffixes import SIGNAL_SUFFIXES, why_no_records
 from nas1d.bench.data.ecg.formats.record_files import pick_record_files
+from nas1d.bench.data.ecg.formats.suffixes import SIGNAL_SUFFIXES, why_no_records
 from nas1d.bench.data.ecg.labels_table import read_labels_table
 from nas1d.bench.data.ecg.metadata import Metadata
 from nas1d.bench.data.ecg.signal_cache import SignalCache

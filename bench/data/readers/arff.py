@@ -81,7 +81,8 @@ class _NumericArff:
 
     def _plain_lines(self, header: list[tuple[int, str]]) -> Iterator[str]:
         relation = None
-        for self.line_number, line in header:
+        for number, line in header:
+            self.line_number = number
             match, position = _ATTRIBUTE.fullmatch(line), len(self.names)
             if line.lower().startswith("@end") and relation is not None:
                 yield f"@end a{relation}"
@@ -102,7 +103,8 @@ class _NumericArff:
             elif not line.lower().startswith("@relation"):
                 raise ValueError("a line above @data must be @relation, @attribute or a comment")
         yield "@data"
-        for self.line_number, line in self.rows:
+        for number, line in self.rows:
+            self.line_number = number
             yield self._plain_row(line)
 
     def _plain_row(self, line: str) -> str:

@@ -41,7 +41,7 @@ def format_of(path: Path) -> str:
 
 
 def is_raw_record(path: Path) -> bool:
-    """Return whether the file is one raw record, or the signal file of one. Text and arrays are told by their content."""
+    """Return whether the file is one raw record, or the signal file of one. Text and arrays go by their content."""
     suffix = path.suffix.lower()
     if suffix in SIGNAL_SUFFIXES and path.with_suffix(".hea").exists():
         return True

@@ -138,8 +138,7 @@ def test_a_files_content_says_what_it_is(tmp_path):
 @pytest.mark.parametrize(
     ("content", "name", "message"),
     [
-        ("% Beats\n@RELATION beats\n@attribute a numeric\n@data\n1,2\n", "rows.txt", r"ARFF.*\.ts or \.txt"),
-        (b"\x89HDF\r\n\x1a\n", "exams.hdf5", r"HDF5.*numpy\.savez"),
+        ("@frequency daily\n@data\nT1:1,2\n", "rows.tsf", r"TSF.*\.ts or \.arff"),
         (b"\x80\x04", "rows.pkl", "pickles are not read"),
         (gzip.compress(b"1,2", mtime=0), "rows.csv", "unpack it"),
         ("[]", "rows.json", r"only \.ts"),
@@ -154,16 +153,15 @@ def test_a_format_that_is_not_read_is_named(tmp_path, content, name, message):
         load(tmp_path, content, name)
 
 
-def test_a_matlab_file_is_a_record_only_beside_its_header(tmp_path):
+def test_a_matlab_file_of_rows_is_a_record_beside_a_header(tmp_path):
     path = tmp_path / "rows.mat"
     savemat(path, {"x": X})
     assert not holds_records(str(path))
-    for source in (path, tmp_path):
-        with pytest.raises(InputError, match=r"MATLAB.*numpy\.savez"):
-            load_dataset(str(source))
+    with pytest.raises(InputError, match=r"no labels.*\.hea"):
+        load_dataset(str(path))
     path.with_suffix(".hea").touch()
     assert holds_records(str(path))
-    with pytest.raises(InputError, match="raw ECG record"):
+    with pytest.raises(InputError, match="raw record"):
         load_dataset(str(path))
 
 

@@ -45,7 +45,7 @@ def test_a_new_reader_of_tables_serves_signals_and_labels_tables(tmp_path, monke
     assert list(map(header.name, header.columns)) == ["label"]
 
 
-@pytest.mark.parametrize("suffix", [".arff", ".mat", ".h5", ".npy", ".pkl", ".joblib", ".zip", ".rar", ".dat"])
+@pytest.mark.parametrize("suffix", [".tsf", ".npy", ".pkl", ".joblib", ".zip", ".rar", ".dat"])
 def test_rows_and_records_get_the_same_advice(records, prepare, suffix):
     path = records / f"a{suffix}"
     path.write_text("1\n")

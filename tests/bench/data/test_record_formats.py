@@ -270,11 +270,9 @@ def test_a_muse_lead_that_fails_its_checksum_is_refused(records):
 @pytest.mark.parametrize(
     ("suffix", "words"),
     [
-        (".csv", "CSV.*numpy.savez"),
-        (".hdf5", "HDF5.*numpy.savez"),
-        (".mat", "MATLAB.*numpy.savez"),
+        (".wav", "WAV.*as CSV"),
         (".dat", "copy the headers"),
-        (".dcm", "DICOM"),
+        (".scp", "SCP-ECG"),
         (".zip", "unpack"),
     ],
 )

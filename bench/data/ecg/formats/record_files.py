@@ -64,7 +64,7 @@ def _dedicated_files(files: list[Path]) -> list[Path]:
 
 
 def _may_be_ecg_xml(path: Path) -> bool:
-    """Return whether an XML file speaks of ECGs at its start. A phone's health export, beside its CSV files, does not."""
+    """Return whether an XML file speaks of ECGs at its start. The one in a phone's health export does not."""
     with suppress(OSError), path.open("rb") as file:
         return re.search(rb"(?i)e[ck]g", file.read(_XML_HEAD_BYTES).replace(b"\0", b"")) is not None
     return True

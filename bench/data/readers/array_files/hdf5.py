@@ -43,7 +43,7 @@ def opened(path: Path) -> Iterator[h5py.File]:
             yield file
     except (OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError) as error:
         raise InputError(
-            f"the HDF5 file is damaged, cut short or compressed by a plug-in ({str(error)[:120]}); save or copy it again"
+            f"the HDF5 file is damaged, cut short or compressed by a plug-in ({str(error)[:120]}); save it again"
         ) from error
 
 

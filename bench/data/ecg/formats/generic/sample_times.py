@@ -36,7 +36,7 @@ def is_time(name: str) -> bool:
 
 
 def timing_of(times: NDArray[np.float64], name: str, stated_rate: float | None) -> Timing:
-    """Return the timing that these times give. `name` may state their unit. A rate that the file states outranks them."""
+    """Return the timing that these times give, whose `name` may state their unit. A stated rate outranks them."""
     if not np.isfinite(times).all():
         raise ValueError(f"sample {np.isfinite(times).argmin() + 1:,} has no time; fill it in, or delete its line")
     steps = np.diff(times)

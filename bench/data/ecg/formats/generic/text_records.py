@@ -12,8 +12,15 @@ import polars as pl
 
 from nas1d.bench.data.arrays import require_within_limit
 from nas1d.bench.data.ecg.formats.generic.sample_times import Timing, clock_seconds, clock_start, timing_of
-from nas1d.bench.data.ecg.formats.generic.text_layout import KEY, LABEL, RATE, SIGNAL, TIME, TextLayout
-from nas1d.bench.data.ecg.formats.generic.text_layout import find_text_layout
+from nas1d.bench.data.ecg.formats.generic.text_layout import (
+    KEY,
+    LABEL,
+    RATE,
+    SIGNAL,
+    TIME,
+    TextLayout,
+    find_text_layout,
+)
 from nas1d.bench.data.ecg.leads import Lead
 from nas1d.bench.data.readers.names import SUBJECT, is_named
 from nas1d.bench.data.readers.tabular.layout import is_number
@@ -120,7 +127,7 @@ def _timing(frame: pl.DataFrame, layout: TextLayout) -> Timing:
 def _column_fields(frame: pl.DataFrame, layout: TextLayout) -> dict[str, str]:
     """Return the fields that the columns give: the start, and each key or label that is the same throughout."""
     starts = (clock_start(layout.columns[position].first_cell) for position in layout.with_role(TIME))
-    fields = {"record_start": start for start in starts if start}
+    fields = {"record_start": max(starts, key=len, default="")}
     for position in layout.with_role(KEY, LABEL):
         column = layout.columns[position]
         if frame[str(position)].drop_nulls().n_unique() == 1:
