@@ -238,10 +238,10 @@ def test_arff_rows_are_those_of_an_npz_file(tmp_path, clean):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        (arff()[:-200], "line 80.*values for 3"),
-        (arff().replace('"V"', "W", 1), "line 53.*'W' is not one of"),
-        (arff().replace("'0.126,", "'", 1), "line 51.*40 values"),
-        (arff().replace("'0.126,", "'abc,", 1), "line 51.*abc"),
+        (arff()[:-200], "line 79.*values for 3"),
+        (arff().replace('"V"', "W", 1), "line 52.*'W' is not one of"),
+        (arff().replace("'0.126,", "'", 1), "line 50.*40 values"),
+        (arff().replace("'0.126,", "'abc,", 1), "line 50.*abc"),
         (arff(slice(0)), "no @data line with rows"),
         (arff(slice(0)) + "{1 2}", "sparse"),
     ],
