@@ -1,9 +1,9 @@
-"""The `prepare` command turns raw ECG records into rows to train on."""
+"""The `prepare` command turns raw records, such as ECGs, into rows to train on."""
 
 import argparse
 from dataclasses import fields
 
-from nas1d.bench.data.ecg.config import PreprocessingConfig
+from nas1d.bench.data.ecg.config import PreprocessingConfig, RecordSelection
 from nas1d.bench.data.reading import ReadOptions
 from nas1d.harness.cli import arguments
 from nas1d.harness.cli.selection import add_selection_flags, record_selection
@@ -13,7 +13,7 @@ from nas1d.tui.common.text import printable
 
 def add_parser(subparsers: arguments.Subparsers) -> None:
     """Add the command and its arguments."""
-    description = "Turn raw ECG records into rows: beats, windows or whole records."
+    description = "Turn raw records, such as ECGs, into rows: beats, windows or whole records."
     parser = arguments.add_command(subparsers, "prepare", execute, description)
     parser.add_argument(
         "source",
@@ -23,7 +23,7 @@ def add_parser(subparsers: arguments.Subparsers) -> None:
     parser.add_argument("--out", type=parsers.path, required=True, metavar="FILE.npz", help="the file to write")
     arguments.add_local_copy_flag(parser)
     _add_preprocessing_flags(parser)
-    add_selection_flags(parser)
+    add_selection_flags(parser, with_features=True)
     arguments.add_setting_flags(parser, ["task", "test_where"])
 
 
@@ -36,12 +36,24 @@ def _add_preprocessing_flags(parser: argparse.ArgumentParser) -> None:
         help="a row is a beat, as in the paper, and not a whole record",
     )
     group.add_argument(
+        "--context",
+        action=argparse.BooleanOptionalAction,
+        help="add the intervals around each beat, and its difference from the record's typical beat "
+        "(on if each beat has its own label)",
+    )
+    group.add_argument(
+        "--ecg",
+        action=argparse.BooleanOptionalAction,
+        help="drop flat, clipped and humming signal (on for beats, and for leads in volts or with an ECG's names)",
+    )
+    group.add_argument(
         "--lead",
         "--leads",
+        "--channels",
         dest="leads",
         type=parsers.texts,
         metavar="A,B",
-        help="the names of the leads to use (I for beats, else all)",
+        help="the names of the leads or channels to use (I for beats, else all)",
     )
     for name, parse, metavar, help_text in (
         ("rate", parsers.number(1, 10**5), "HZ", "resample to this rate (500 for beats, else the fastest lead's)"),
@@ -49,6 +61,7 @@ def _add_preprocessing_flags(parser: argparse.ArgumentParser) -> None:
         ("before", parsers.span, "TIME", "a beat starts this long before its R-peak (200ms)"),
         ("after", parsers.span, "TIME", "a beat ends this long after its R-peak (400ms)"),
         ("window", parsers.span, "TIME", "cut each record into rows of this length, such as 2.5s"),
+        ("stride", parsers.span, "TIME", "start a window this often, so that they overlap (the window's length)"),
         (
             "most-bad",
             parsers.number(0, 1),
@@ -64,7 +77,7 @@ def execute(parsed: argparse.Namespace) -> int:
     settings = arguments.settings_from_flags(parsed)
     from nas1d.harness.workflows.prepare import prepare_records
 
-    names = {field.name for field in fields(PreprocessingConfig)}
+    names = {field.name for field in fields(PreprocessingConfig)} - {field.name for field in fields(RecordSelection)}
     changes = {name: value for name, value in vars(parsed).items() if name in names and value is not None}
     selection = record_selection(parsed, settings)
     reading = ReadOptions(

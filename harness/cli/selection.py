@@ -1,6 +1,7 @@
 """The flags that choose records and name their labels and subjects. `prepare` and `evaluate` share them."""
 
 import argparse
+import re
 from functools import partial
 
 from nas1d.bench.data.ecg.config import BMI_CLASS, RecordSelection
@@ -10,9 +11,10 @@ from nas1d.harness.config import parsers
 from nas1d.harness.config.settings import Settings
 
 
-def add_selection_flags(parser: argparse.ArgumentParser) -> None:
-    """Add the flags that `record_selection` reads."""
-    _add_label_flags(parser)
+def add_selection_flags(parser: argparse.ArgumentParser, *, with_features: bool = False) -> None:
+    """Add the flags that `record_selection` reads. A command that is given a model takes its features from that."""
+    _add_label_flags(parser, with_features)
+    _add_timeline_flags(parser)
     _add_filter_flags(parser)
 
 
@@ -28,10 +30,14 @@ def record_selection(parsed: argparse.Namespace, settings: Settings) -> RecordSe
         test_where=settings.test_where,
         positive=settings.positive or (),
         by=parsed.by,
+        features=parsed.record_features,
+        annotator=parsed.annotator,
+        detect_peaks=parsed.detect_peaks,
+        min_share=parsed.min_share,
     )
 
 
-def _add_label_flags(parser: argparse.ArgumentParser) -> None:
+def _add_label_flags(parser: argparse.ArgumentParser, with_features: bool) -> None:
     group = parser.add_argument_group("labels and subjects", "COL is a column of the table, or a field of the records")
     group.add_argument(
         "--labels", type=parsers.path, metavar="TABLE", help="CSV, Excel or Parquet, with a row for each record"
@@ -41,6 +47,15 @@ def _add_label_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--by", type=parsers.texts, default=(), metavar="COL,COL", help="columns that name subgroups, for evaluate"
     )
+    parser.set_defaults(record_features=())
+    if with_features:
+        group.add_argument(
+            "--features",
+            dest="record_features",
+            type=parsers.texts,
+            metavar="COL,COL",
+            help="numbers to give the model beside the signal, such as age,sex",
+        )
 
     label = group.add_mutually_exclusive_group()
     label.add_argument("--label", metavar="COL", help="what to predict")
@@ -58,6 +73,37 @@ def _add_label_flags(parser: argparse.ArgumentParser) -> None:
     subject.add_argument(
         "--one-record-per-subject", action="store_true", help="state that each record is from a different person"
     )
+
+
+def _add_timeline_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("labels in time", "each beat or window has its own label")
+    source = group.add_mutually_exclusive_group()
+    source.add_argument(
+        "--annotations",
+        dest="annotator",
+        type=parsers.as_argument(_extension),
+        metavar="EXT",
+        help="the extension of the records' WFDB annotation files, such as atr; --label is then beat, symbol or rhythm",
+    )
+    group.add_argument(
+        "--detect-peaks",
+        action="store_true",
+        help="cut at detected R-peaks, each labelled as the annotated beat within 150 ms",
+    )
+    group.add_argument(
+        "--min-share",
+        type=parsers.as_argument(parsers.number(0.5, 1)),
+        metavar="SHARE",
+        help="a window takes a label that covers this share of it, and is dropped if none does (1)",
+    )
+
+
+def _extension(text: object) -> str:
+    """Parse the extension of a file's name, with its dot or without."""
+    match = re.fullmatch(r"\.?([A-Za-z0-9][-\w]*)", str(text).strip(), re.ASCII)
+    if not match:
+        raise ValueError("expected the extension of the annotation files, such as atr")
+    return match[1]
 
 
 def _add_filter_flags(parser: argparse.ArgumentParser) -> None:

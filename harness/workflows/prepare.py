@@ -41,7 +41,7 @@ def prepare_records(
     _check_out(out)
     path = Path(source).expanduser()
     is_name = source in RECORD_SETS or source.lower().startswith(ARCHIVE_PREFIX)
-    if is_name and (table or record):
+    if is_name and (table or record or selection.has_row_labels):
         raise InputError(f"{source} has its own labels; for a folder of that name, write ./{source}")
     if is_name and reading.task:
         raise InputError(f"{source} has its own task; leave --task out")
@@ -51,13 +51,11 @@ def prepare_records(
         if changes or selection != RecordSelection():
             raise InputError(f"{source} is rows already, and takes only --from and --out")
         return _save_archive(source, out, reading)
-    recipe = replace(record_set(source).RECIPE if is_name else PreprocessingConfig(), **changes)
-    if "leads" in changes:
-        recipe = replace(recipe, units=())  # they are those of a named set's own leads
-    if recipe.annotator and not recipe.beats:
+    recipe = _changed_recipe(
+        record_set(source).RECIPE if is_name else PreprocessingConfig(ecg=None), changes, selection
+    )
+    if is_name and recipe.annotator and not (recipe.beats or recipe.window):
         raise InputError(f"{source}'s labels belong to its beats; for whole records, prepare its folder with --labels")
-    if (recipe.window and recipe.beats) or (not recipe.beats and changes.keys() & {"before", "after"}):
-        raise InputError("--before and --after go with --beats, and --window goes with --no-beats")
     if is_name:
         cohort = record_set(source).cohort(source, reading.local_copy, selection, recipe)
     elif not path.exists():
@@ -69,6 +67,24 @@ def prepare_records(
     _save(out, prepared.arrays)
     _save_drops(listing, prepared.drops)
     return describe_prepared(prepared, out, listing)
+
+
+def _changed_recipe(
+    usual: PreprocessingConfig, changes: Mapping[str, Any], selection: RecordSelection
+) -> PreprocessingConfig:
+    """Return a source's usual config with the user's changes, and refuse those that do not go together."""
+    recipe = replace(usual, **changes)
+    if "leads" in changes:
+        recipe = replace(recipe, units=())  # they are those of a named set's own leads
+    if "context" not in changes:
+        recipe = replace(recipe, context=recipe.beats and (recipe.has_row_labels or selection.has_row_labels))
+    if (recipe.window and recipe.beats) or (not recipe.beats and changes.keys() & {"before", "after"}):
+        raise InputError("--before and --after go with --beats, and --window goes with --no-beats")
+    if recipe.context and not recipe.beats:
+        raise InputError("--context goes with --beats")
+    if recipe.stride is not None and not (recipe.window and recipe.stride <= recipe.window):
+        raise InputError("--stride goes with a --window that is at least as long")
+    return recipe
 
 
 def folder_cohort(
@@ -87,7 +103,7 @@ def prepare_cohort(cohort: Cohort, recipe: PreprocessingConfig) -> PreparedCohor
     """Cut the records into rows on every core, and refuse a cohort of which nothing is left."""
     prepared = prepare(cohort, recipe, on_every_core)
     if not prepared.arrays:
-        log(describe_drops(prepared.drops))
+        log(describe_drops(prepared.drops, lead_word=prepared.recipe.lead_word))
         raise InputError("no record is left, so nothing was saved")
     return prepared
 

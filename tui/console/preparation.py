@@ -26,7 +26,7 @@ def describe_prepared(prepared: PreparedCohort, out: Path, listing: Path) -> str
     lines = list(prepared.notes)
     if prepared.drops:
         lines += [
-            describe_drops(prepared.drops, arrays.get("classes", np.empty(0)).tolist()),
+            describe_drops(prepared.drops, arrays.get("classes", np.empty(0)).tolist(), config.lead_word),
             f"{listing} lists each.",
             "",
         ]
@@ -37,8 +37,18 @@ def describe_prepared(prepared: PreparedCohort, out: Path, listing: Path) -> str
         f"{listed(config.leads, 12)} at {config.rate:g} Hz, {band}; "
         f"{counted(records, 'record')} of {counted(subjects, 'subject')}."
     )
+    if config.context:
+        lines.append("Each beat has its context: the intervals around it, and its difference from the typical beat.")
+    if config.features:
+        gaps = np.isnan(arrays["features"][:, -len(config.features) :]).sum(axis=0)
+        described = (
+            f"{name} (missing in {counted(count, 'row')})" if count else name
+            for name, count in zip(config.features, gaps.tolist(), strict=True)
+        )
+        lines.append(f"Features: {', '.join(described)}.")
     if "y" not in arrays:
-        return "\n".join([*lines, "It has no labels. To train on it, give --label or --bmi, or a --labels table."])
+        remedy = "give --label, a --labels table, --annotations or --intervals"
+        return "\n".join([*lines, f"It has no labels. To train on it, {remedy}."])
     if "classes" in arrays:
         counts = arrays["y"].sum(axis=0, dtype=np.int64)
         tally = [f"{arrays['classes'][column]} ({counts[column]:,})" for column in np.argsort(-counts, kind="stable")]
@@ -49,14 +59,14 @@ def describe_prepared(prepared: PreparedCohort, out: Path, listing: Path) -> str
     return "\n".join([*lines, f"Labels: {listed(tally, _MAX_CLASSES)}."])
 
 
-def describe_drops(drops: list[Exclusion], label_names: Sequence[str] = ()) -> str:
+def describe_drops(drops: list[Exclusion], label_names: Sequence[str] = (), lead_word: str = "lead") -> str:
     """Return a table of what was dropped and why, then the records and leads that the user may want to fix.
 
     `label_names` are those of a multi-label task, where a record counts under each of its labels.
     """
     details = [f"{drop.record}: {drop.reason} ({drop.detail})" for drop in drops if drop.detail]
     counts = _drop_table(drops, label_names)
-    return "\n".join([counts, *_faulty_records(drops), *details[:_MAX_DETAILS], *_leads_at_fault(drops)])
+    return "\n".join([counts, *_faulty_records(drops), *details[:_MAX_DETAILS], *_leads_at_fault(drops, lead_word)])
 
 
 def _drop_table(drops: list[Exclusion], label_names: Sequence[str]) -> str:
@@ -90,7 +100,7 @@ def _faulty_records(drops: list[Exclusion]) -> list[str]:
     ]
 
 
-def _leads_at_fault(drops: list[Exclusion]) -> list[str]:
+def _leads_at_fault(drops: list[Exclusion], word: str) -> list[str]:
     """Return a line that names the leads which caused drops, the worst first, if any did."""
     records = defaultdict[tuple[str, str], set[str]](set)
     for drop in drops:
@@ -98,4 +108,6 @@ def _leads_at_fault(drops: list[Exclusion]) -> list[str]:
             records[lead, drop.reason].add(drop.record)
     worst_first = sorted(records.items(), key=lambda item: -len(item[1]))
     faults = [f"{lead} ({reason} in {counted(len(keys), 'record')})" for (lead, reason), keys in worst_first]
-    return [f"Leads at fault: {listed(faults)}. prepare takes other leads with --lead."] if faults else []
+    return (
+        [f"{word.title()}s at fault: {listed(faults)}. prepare takes other {word}s with --{word}s."] if faults else []
+    )

@@ -8,12 +8,14 @@ from itertools import pairwise
 from statistics import mode
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import signal
 
 from nas1d.bench.data.arrays import MAX_VALUES, Floats, Indices, Mask, Texts
 from nas1d.bench.data.ecg.config import PreprocessingConfig
+from nas1d.bench.data.ecg.context import FEATURE_NAMES, interval_features, with_typical_beat
 from nas1d.bench.data.ecg.detectors.peaks import MIN_RATE, find_peaks
-from nas1d.bench.data.ecg.detectors.quality import HUM, MISSING, bad_samples_by_lead
+from nas1d.bench.data.ecg.detectors.quality import HUM, MISSING, bad_samples_by_lead, missing_samples
 from nas1d.bench.data.ecg.formats.records import Record
 from nas1d.bench.data.ecg.leads import Lead, find_lead, lead_key
 from nas1d.bench.data.gaps import fill_channel
@@ -39,6 +41,8 @@ class RecordRows:
     faults: Texts  # for each row; empty where there is none
     starts: Indices  # each row's first sample, at the config's rate
     faulty_leads: Texts  # for each row, the lead that has its fault, if one does
+    peaks: NDArray[np.float64] | None = None  # the time of each beat's R-peak, in seconds
+    features: Floats | None = None  # rows x features: the intervals around each beat, if the config has context
 
 
 def valid_rows(rows: RecordRows) -> Mask:
@@ -58,9 +62,9 @@ def chosen_leads(record: Record, config: PreprocessingConfig) -> list[Lead]:
     for name, unit in zip(config.leads, config.units, strict=True):
         lead = find_lead(record.leads, lead_key(name))
         if lead is None or not len(lead.samples):
-            raise DroppedError(f"no lead {name}")
-        if not lead.unit or lead.unit != unit:
-            raise DroppedError(f"lead {name} is not in {unit or 'a physical unit'}")
+            raise DroppedError(f"no {config.lead_word} {name}")
+        if lead.unit != unit or (config.ecg and not unit):
+            raise DroppedError(f"{config.lead_word} {name} is not in {unit or 'a physical unit'}")
         leads.append(lead.named(name))
     return leads
 
@@ -74,6 +78,8 @@ def cut_record(
     `unjudged` names the leads whose quality does not matter.
     """
     if leads[0].resumptions:
+        if beats is not None:
+            raise DroppedError("paused while recording, so its annotations cannot be placed")
         return _cut_between_pauses(leads, config)
     length = min(round(len(lead.samples) * config.rate / lead.rate) for lead in leads)
     _check_size(length * len(leads))
@@ -86,7 +92,8 @@ def cut_record(
     if length < max(2, row_length):
         raise DroppedError("shorter than a row")
     judged = [lead for lead in leads if lead.name not in unjudged]
-    found = iter(bad_samples_by_lead(judged) if judged else ())
+    # Other sensors may rest or saturate, and then that is the signal.
+    found = iter(bad_samples_by_lead(judged) if judged and config.ecg else map(missing_samples, judged))
     bad_by_lead = [{} if lead.name in unjudged else next(found) for lead in leads]
     for lead, masks in zip(leads, bad_by_lead, strict=True):
         for fault, mask in masks.items():
@@ -94,15 +101,13 @@ def cut_record(
             if mask.all() and (fault != HUM or config.most_bad < 1):
                 raise DroppedError(fault, lead=lead.name)
     filled = [_without_gaps(lead) for lead in leads]
+    peaks = None
     if config.beats:
-        peaks = _detect_beats(filled[0], leads[0].rate) if beats is None else beats
-        starts = np.rint((peaks / leads[0].rate - config.before) * config.rate).astype(np.int64)
+        peaks = (_detect_beats(filled[0], leads[0].rate) if beats is None else beats) / leads[0].rate
+        starts = np.rint((peaks - config.before) * config.rate).astype(np.int64)
     else:
-        starts = np.arange(0, length - row_length + 1, row_length)
-        if config.padded_from and length % row_length > _MAX_UNREAD_SHARE * row_length:
-            # A model reads a long record to its end, where a finding may be.
-            starts = np.append(starts, length - row_length)
-    _check_size(len(starts) * row_length * len(leads))
+        starts = _window_starts(length, row_length, config)
+    _check_size(len(starts) * row_length * len(config.channels or leads))
     faults = np.where((starts < 0) | (starts + row_length > length), INCOMPLETE_BEAT, "").astype(object)
     faulty_leads = np.full(len(starts), "", object)
     starts = np.clip(starts, 0, length - row_length)
@@ -123,7 +128,23 @@ def cut_record(
             has_fault = (counts[end] - counts[first] > config.most_bad * (end - first)) & (faults == "")
             faults[has_fault] = fault
             faulty_leads[has_fault] = lead.name
-    return RecordRows(x=x, faults=faults.astype(str), starts=starts, faulty_leads=faulty_leads.astype(str))
+    rows = RecordRows(x=x, faults=faults.astype(str), starts=starts, faulty_leads=faulty_leads.astype(str), peaks=peaks)
+    if config.context and peaks is not None:
+        return replace(rows, x=with_typical_beat(x, rows.faults == ""), features=interval_features(peaks))
+    return rows
+
+
+def _window_starts(length: int, row_length: int, config: PreprocessingConfig) -> Indices:
+    """Return the first sample of each window of a signal that is `length` samples long."""
+    last = length - row_length
+    step = config.stride * config.rate if config.stride else row_length
+    # A stride need not be a whole number of samples, and rounding each start by itself lets no error build up.
+    starts = np.rint(np.arange(last // step + 2) * step).astype(np.int64)
+    starts = starts[starts <= last]
+    if config.padded_from and last - starts[-1] > _MAX_UNREAD_SHARE * row_length:
+        # A model reads a long record to its end, where a finding may be.
+        return np.append(starts, last)
+    return starts
 
 
 def _check_size(values: int) -> None:
@@ -145,18 +166,25 @@ def _cut_between_pauses(leads: list[Lead], config: PreprocessingConfig) -> Recor
         try:
             rows = cut_record(stretch, config)
         except DroppedError as error:  # the stretch is listed as one bad row
-            x = np.zeros((1, config.row_length, len(leads)), np.float32)
-            rows = RecordRows(
-                x=x, faults=np.array([str(error)]), starts=np.zeros(1, np.int64), faulty_leads=np.array([error.lead])
-            )
-        pieces.append(replace(rows, starts=rows.starts + round(seconds * config.rate)))
+            rows = _bad_row(error, config)
+        peaks = None if rows.peaks is None else rows.peaks + seconds
+        pieces.append(replace(rows, starts=rows.starts + round(seconds * config.rate), peaks=peaks))
     if not pieces:
         raise DroppedError("shorter than a row between its pauses")
+    names = [name for name, values in vars(pieces[0]).items() if values is not None]
+    return RecordRows(**{name: np.concatenate([vars(rows)[name] for rows in pieces]) for name in names})
+
+
+def _bad_row(error: DroppedError, config: PreprocessingConfig) -> RecordRows:
+    """Return one row that stands for a stretch which gave none."""
+    peaks = np.array([config.before]) if config.beats else None
     return RecordRows(
-        x=np.concatenate([rows.x for rows in pieces]),
-        faults=np.concatenate([rows.faults for rows in pieces]),
-        starts=np.concatenate([rows.starts for rows in pieces]),
-        faulty_leads=np.concatenate([rows.faulty_leads for rows in pieces]),
+        x=np.zeros((1, config.row_length or 0, len(config.channels)), np.float32),
+        faults=np.array([str(error)]),
+        starts=np.zeros(1, np.int64),
+        faulty_leads=np.array([error.lead]),
+        peaks=peaks,
+        features=np.full((1, len(FEATURE_NAMES)), np.nan, np.float32) if config.context else None,
     )
 
 

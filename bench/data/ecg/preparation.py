@@ -11,8 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nas1d.bench.data.arrays import Texts, require_within_limit
-from nas1d.bench.data.ecg.config import PreprocessingConfig, RecordSelection
+from nas1d.bench.data.arrays import Floats, Texts, require_within_limit
+from nas1d.bench.data.ecg.config import (
+    EXTRA_BEAT,
+    MISSED_BEAT,
+    RHYTHM,
+    PreprocessingConfig,
+    RecordSelection,
+    with_labelling,
+)
 from nas1d.bench.data.ecg.entries import Cohort, Exclusion, RecordEntry
 from nas1d.bench.data.ecg.metadata import RecordProfile
 from nas1d.bench.data.ecg.prepared_records import PreparedRecord, kept_record
@@ -44,7 +51,8 @@ class PreparedCohort:
 
 def prepare(cohort: Cohort, config: PreprocessingConfig, mapper: Mapper = map) -> PreparedCohort:
     """Turn a cohort's records into rows. `mapper` works as `map` does, and may use several processes."""
-    selection, notes = cohort.selection, list(cohort.notes)
+    config, selection = with_labelling(config, cohort.selection)
+    cohort, notes = replace(cohort, selection=selection), list(cohort.notes)
     if cohort.cache:
         if not cohort.cache.is_current:
             notes += _fill_cache(cohort.cache, config, mapper)
@@ -58,7 +66,7 @@ def prepare(cohort: Cohort, config: PreprocessingConfig, mapper: Mapper = map) -
         notes += survey_notes
         _are_lists(_table_labels(cohort), selection)  # unclear labels are refused before the slow work starts
         results = _mapped(mapper, partial(prepare_record, config, selection), cohort.entries)
-    records, record_exclusions = _distinct_records(results, channels=len(config.leads))
+    records, record_exclusions = _distinct_records(results, channels=len(config.channels))
     exclusions = [*cohort.exclusions, *record_exclusions]
     if not records:
         return PreparedCohort({}, config, exclusions, notes)
@@ -69,7 +77,14 @@ def prepare(cohort: Cohort, config: PreprocessingConfig, mapper: Mapper = map) -
         "groups": _for_each_row(records, [record.subject or record.key for record in records]),
         "records": _for_each_row(records, [record.key for record in records]),
     }
-    if selection.label or config.annotator:
+    if config.has_row_labels or config.stride or config.context:
+        # A split then knows which rows overlap, and need not find that out from their samples.
+        arrays["starts"] = np.concatenate([record.starts for record in records])
+    if config.feature_names:
+        arrays["features"], arrays["feature_names"] = _features(records, config), np.array(config.feature_names)
+    if config.detect_peaks and config.annotation != RHYTHM:
+        notes.append(_detection_note(exclusions, kept=len(arrays["records"])))
+    if selection.label or config.has_row_labels:
         labels = [label for record in records for label in record.labels]
         if selection.positive:
             binary_labels, classes = against_the_rest(np.array(labels), selection.positive)
@@ -98,6 +113,28 @@ def prepare(cohort: Cohort, config: PreprocessingConfig, mapper: Mapper = map) -
     arrays["recipe"] = np.array(json.dumps(_provenance(replace(cohort, selection=selection), config, exclusions)))
     cached = cohort.cache.take([record.key for record in records]) if cohort.cache else None
     return PreparedCohort((cached or _take_signals(records)).as_arrays() | arrays, config, exclusions, notes)
+
+
+def _features(records: list[PreparedRecord], config: PreprocessingConfig) -> Floats:
+    """Return the rows' side features, and refuse a column that no record fills."""
+    features = np.concatenate([record.features for record in records if record.features is not None])
+    for name, column in zip(config.feature_names, features.T, strict=True):
+        if name in config.features and np.isnan(column).all():
+            raise InputError(f"no record has a value for the feature {name!r}; give it in a --labels table")
+    return features
+
+
+def _detection_note(exclusions: list[Exclusion], kept: int) -> str:
+    """Return how the detected beats compare with the annotated ones. `kept` is the number of rows."""
+    counts = Counter[str]()
+    for exclusion in exclusions:
+        counts[exclusion.reason] += exclusion.rows or 0
+    annotated = kept + counts.total() - counts[EXTRA_BEAT]
+    return (
+        f"The detector missed {counts[MISSED_BEAT]:,} of {annotated:,} annotated beats "
+        f"({counts[MISSED_BEAT] / annotated:.2%}), and found {counts[EXTRA_BEAT]:,} that are not annotated. "
+        "Neither kind is a row, so no score counts them."
+    )
 
 
 def _table_labels(cohort: Cohort) -> list[str]:
@@ -142,11 +179,23 @@ def _cached_records(
         if reason := profile.exclusion_reason:
             yield PreparedRecord(entry.key, [Exclusion(entry.key, profile.label, reason=reason)])
         elif x is not None:
-            yield kept_record(entry.key, profile, selection, x=x[None], labels=[profile.label])
+            record = kept_record(entry.key, profile, selection, x=x[None], labels=[profile.label])
+            yield _with_features(record, config, entry) if config.features else record
         else:
             from nas1d.bench.data.ecg.record_reading import prepare_record
 
             yield prepare_record(config, selection, entry)
+
+
+def _with_features(record: PreparedRecord, config: PreprocessingConfig, entry: RecordEntry) -> PreparedRecord:
+    """Return a cached record with its side features, or its exclusion if one of them is no number."""
+    from nas1d.bench.data.ecg.cutting import DroppedError
+    from nas1d.bench.data.ecg.side_features import with_record_features
+
+    try:
+        return replace(record, features=with_record_features(None, 1, config, entry.metadata))
+    except DroppedError as error:
+        return PreparedRecord(entry.key, [Exclusion(entry.key, record.labels[0], reason=str(error))])
 
 
 def _distinct_records(results: Iterable[PreparedRecord], channels: int) -> tuple[list[PreparedRecord], list[Exclusion]]:
@@ -223,13 +272,20 @@ def _provenance(cohort: Cohort, config: PreprocessingConfig, exclusions: list[Ex
     """Return the JSON that is saved beside the rows, which says how they were made."""
     selection = cohort.selection
     test_where = None if cohort.standard_split else selection.test_where
+    excluded = Counter[str]()
+    for exclusion in exclusions:
+        if exclusion.rows is None:
+            excluded[exclusion.reason] += 1
+        elif exclusion.reason in (MISSED_BEAT, EXTRA_BEAT):  # every score of these rows must be read beside them
+            excluded[f"{exclusion.reason} (beats)"] += exclusion.rows
     return {
         "prepared_by": f"nas1d-bench {version('nas1d-bench')}",
         **asdict(config),
+        "channels": config.channels,
         "label": selection.label,
         "positive": selection.positive,
         "task": None if selection.positive else selection.task,
-        "excluded": Counter(exclusion.reason for exclusion in exclusions if exclusion.rows is None),
+        "excluded": excluded,
         "keep": [condition.redacted for condition in selection.keep],
         "exclude": [condition.redacted for condition in selection.exclude],
         "test_where": test_where.redacted if test_where else None,

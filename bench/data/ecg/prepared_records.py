@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nas1d.bench.data.arrays import Floats
+from nas1d.bench.data.arrays import Floats, Indices
 from nas1d.bench.data.ecg.config import RecordSelection
 from nas1d.bench.data.ecg.entries import Exclusion
 from nas1d.bench.data.ecg.metadata import RecordProfile
@@ -23,6 +23,8 @@ class PreparedRecord:
     digest: bytes = b""  # of its signal, to find duplicates; empty if they stay
     subgroups: tuple[str, ...] = ()
     has_unrecorded_leads: bool = False
+    starts: Indices = field(default_factory=lambda: np.zeros(1, np.int64))  # each row's first sample
+    features: Floats | None = None
 
 
 def kept_record(

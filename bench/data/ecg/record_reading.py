@@ -2,17 +2,21 @@
 
 import hashlib
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
 from nas1d.bench.data.arrays import Floats, Texts
-from nas1d.bench.data.ecg.config import PreprocessingConfig, RecordSelection
+from nas1d.bench.data.ecg.config import MISSED_BEAT, RHYTHM, PreprocessingConfig, RecordSelection
 from nas1d.bench.data.ecg.cutting import DroppedError, RecordRows, chosen_leads, cut_record, valid_rows
 from nas1d.bench.data.ecg.entries import Exclusion, RecordEntry
-from nas1d.bench.data.ecg.formats.records import UnreadableError, read_beats, read_record
+from nas1d.bench.data.ecg.formats.records import UnreadableError
 from nas1d.bench.data.ecg.leads import Lead
 from nas1d.bench.data.ecg.metadata import RecordProfile
 from nas1d.bench.data.ecg.prepared_records import PreparedRecord, kept_record
+from nas1d.bench.data.ecg.side_features import with_record_features
+from nas1d.bench.data.ecg.timeline.annotations import read_annotations
+from nas1d.bench.data.ecg.timeline.row_labels import RowLabels, labels_of_annotations
 
 _MAX_UNRECORDED_SHARE = 0.25  # of a record's leads
 
@@ -21,19 +25,29 @@ def prepare_record(config: PreprocessingConfig, selection: RecordSelection, entr
     """Return a record's valid rows. A problem with it becomes an exclusion, so that the other records go on."""
     profile = None
     try:
-        record = read_record(entry.path)
+        record = entry.read()
         # An empty cell overrides nothing. It stays, to show that its column exists.
         table_metadata = {name: cell for name, cell in entry.metadata.items() if cell or name not in record.metadata}
-        profile = RecordProfile(record.metadata | table_metadata, selection)
+        metadata = record.metadata | table_metadata
+        profile = RecordProfile(metadata, selection)
         if reason := profile.exclusion_reason:
             raise DroppedError(reason)
         leads = chosen_leads(record, config)
-        beats = beat_labels = None
-        if config.annotator:
-            beats, beat_labels = read_beats(entry.path, config.annotator, rate=leads[0].rate)
         unrecorded = _unrecorded_leads(leads, config, selection)
-        rows = cut_record(leads, config, beats, unjudged=config.leads if selection.as_published else unrecorded)
+        unjudged = config.leads if selection.as_published else unrecorded
+        if config.annotator:
+            rows, row_labels = _annotated_rows(entry, leads, config, unjudged)
+        else:
+            rows = cut_record(leads, config, unjudged=unjudged)
+            row_labels = RowLabels(np.full(len(rows.x), profile.label), reasons=np.full(len(rows.x), ""))
+        has_label = row_labels.reasons == ""
+        rows = replace(
+            rows,
+            faults=np.where(has_label, rows.faults, row_labels.reasons),
+            faulty_leads=np.where(has_label, rows.faulty_leads, ""),
+        )
         is_valid = valid_rows(rows)
+        features = with_record_features(rows.features, len(rows.x), config, metadata)
     except UnreadableError as error:
         label = (profile or RecordProfile(entry.metadata, selection)).label
         return PreparedRecord(entry.key, [Exclusion(entry.key, label, reason="unreadable", detail=str(error))])
@@ -41,9 +55,13 @@ def prepare_record(config: PreprocessingConfig, selection: RecordSelection, entr
         assert profile is not None
         faulty_leads = (error.lead,) if error.lead else ()
         return PreparedRecord(entry.key, [Exclusion(entry.key, profile.label, reason=str(error), leads=faulty_leads)])
-    labels = np.full(len(is_valid), profile.label) if beat_labels is None else beat_labels
+    labels = row_labels.labels
     prepared = kept_record(entry.key, profile, selection, x=rows.x[is_valid], labels=labels[is_valid].tolist())
+    prepared.starts = rows.starts[is_valid]
+    prepared.features = None if features is None else features[is_valid]
     prepared.exclusions = _row_exclusions(entry.key, rows, labels)
+    for label, count in row_labels.missed.items():
+        prepared.exclusions.append(Exclusion(entry.key, label, reason=MISSED_BEAT, rows=count))
     prepared.has_unrecorded_leads = bool(unrecorded)
     if not selection.as_published:
         digest = hashlib.sha256()
@@ -53,10 +71,26 @@ def prepare_record(config: PreprocessingConfig, selection: RecordSelection, entr
     return prepared
 
 
+def _annotated_rows(
+    entry: RecordEntry, leads: list[Lead], config: PreprocessingConfig, unjudged: tuple[str, ...]
+) -> tuple[RecordRows, RowLabels]:
+    """Cut a record, at its annotated beats if those are what is labelled, and label the rows from its annotations."""
+    assert config.annotator
+    annotations, beats = read_annotations(entry.path, config.annotator, rate=leads[0].rate), None
+    if config.annotation == RHYTHM and not len(annotations.rhythms.labels):
+        raise DroppedError("no rhythm among its annotations (--label beat takes their beats)")
+    if config.annotation != RHYTHM and not len(annotations.symbols):
+        raise DroppedError("no beat among its annotations (--label rhythm takes their rhythms)")
+    if config.beats and len(annotations.symbols) and not config.detect_peaks:
+        beats = np.rint(annotations.beat_seconds * leads[0].rate).astype(np.int64)
+    rows = cut_record(leads, config, beats, unjudged)
+    return rows, labels_of_annotations(rows, annotations, config)
+
+
 def whole_signal(config: PreprocessingConfig, entry: RecordEntry) -> Floats | None:
     """Return a whole record as length x channels, whatever its quality, or None if `prepare_record` would drop it."""
     try:
-        leads = chosen_leads(read_record(entry.path), config)
+        leads = chosen_leads(entry.read(), config)
         # Most records are stored as they are wanted, and cutting them would take a third of the time.
         wanted = (config.rate, len(leads[0].samples))
         if not config.band and all((lead.rate, len(lead.samples)) == wanted for lead in leads):
@@ -74,7 +108,7 @@ def _unrecorded_leads(leads: list[Lead], config: PreprocessingConfig, selection:
     Some clinics leave chest leads off small children, so dropping those records would bias a study. A record that a
     model is to score must have every lead.
     """
-    if config.row_length or not config.most_bad or selection.raw_labels:
+    if config.row_length or not config.most_bad or not config.ecg or selection.raw_labels:
         return ()
     names = tuple(lead.name for lead in leads if not lead.samples[0] and not lead.samples.any())
     return names if len(names) <= _MAX_UNRECORDED_SHARE * len(leads) else ()

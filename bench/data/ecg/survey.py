@@ -8,8 +8,8 @@ from nas1d.bench.data.arrays import MAX_VALUES
 from nas1d.bench.data.ecg.config import BEAT_BAND, BEAT_RATE, BMI, BMI_CLASS, PreprocessingConfig
 from nas1d.bench.data.ecg.entries import Cohort
 from nas1d.bench.data.ecg.formats.device_records import FIELDS
-from nas1d.bench.data.ecg.formats.records import Record, UnreadableError, read_record
-from nas1d.bench.data.ecg.leads import STANDARD_LEADS, Lead, find_lead, is_ecg, lead_key
+from nas1d.bench.data.ecg.formats.records import Record, UnreadableError
+from nas1d.bench.data.ecg.leads import MILLIVOLTS, STANDARD_LEADS, Lead, find_lead, is_ecg, lead_key
 from nas1d.bench.data.readers.names import bare, listed
 from nas1d.strategies.core.errors import InputError
 
@@ -44,15 +44,19 @@ def complete_preprocessing(cohort: Cohort, config: PreprocessingConfig) -> tuple
     notes = []
     if not config.rate and not config.beats and not (cohort.selection.keep or cohort.selection.exclude):
         lengths = [max(len(lead.samples) / lead.rate for lead in found.values()) for found in chosen if found]
-        default_rate = _rate_that_fits(default_rate, seconds=fmean(lengths) * len(keys) * len(cohort.entries))
+        copies = config.window / config.stride if config.window and config.stride else 1
+        default_rate = _rate_that_fits(default_rate, seconds=fmean(lengths) * copies * len(keys) * len(cohort.entries))
         if default_rate < mode(rates):
             notes.append(
                 f"At their own {mode(rates):g} Hz the records would come to over {MAX_VALUES:,} values, "
                 f"so they are resampled to {default_rate:g} Hz."
             )
+    names = tuple(_STANDARD_NAMES.get(key) or leads[key].name for key in keys)
+    seems_ecg = config.beats or MILLIVOLTS in units or any(map(is_ecg, names))
     config = replace(
         config,
-        leads=tuple(_STANDARD_NAMES.get(key) or leads[key].name for key in keys),
+        ecg=seems_ecg if config.ecg is None else config.ecg,
+        leads=names,
         units=tuple(units),
         rate=config.rate or default_rate,
         band=default_band if config.band is None else config.band,
@@ -95,7 +99,7 @@ def _sample_records(cohort: Cohort) -> list[Record]:
     step = max(1, len(entries) // _MAX_RECORDS)
     for entry in (entry for start in range(step) for entry in entries[start::step]):
         with contextlib.suppress(UnreadableError):
-            record = read_record(entry.path)
+            record = entry.read()
             if record.leads:
                 records.append(record)
                 values += sum(len(lead.samples) for lead in record.leads.values())
@@ -103,7 +107,7 @@ def _sample_records(cohort: Cohort) -> list[Record]:
             break
     if not records:
         try:
-            read_record(entries[0].path)
+            entries[0].read()
         except UnreadableError as error:
             raise InputError(f"no record could be read; {entries[0].path}: {error}") from error
         raise InputError("no record has a signal; give a folder of records that hold waveforms")

@@ -1,10 +1,11 @@
 """Names the public data sets. Their modules load only on use, because the ECG libraries take over a second."""
 
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from nas1d.bench.data.ecg.config import RecordSelection
+from nas1d.bench.data.ecg.config import PreprocessingConfig, RecordSelection
 from nas1d.bench.data.readers.npz import array_rows
 from nas1d.bench.data.reading import RawRows, ReadOptions
 from nas1d.strategies.core.errors import InputError
@@ -39,8 +40,8 @@ def archive_pair(name: str, local_copy: Path | None) -> tuple[str, Path, Path]:
     return archives.archive_pair(name, local_copy)
 
 
-def prepared_rows(name: str, reading: ReadOptions) -> RawRows:
-    """Return the rows that `prepare NAME` would save."""
+def prepared_rows(name: str, reading: ReadOptions, like: PreprocessingConfig | None = None) -> RawRows:
+    """Return the rows that `prepare NAME` would save. With a model's recipe as `like`, they have its side inputs."""
     from nas1d.bench.data.ecg.preparation import prepare
 
     module = record_set(name)
@@ -50,8 +51,10 @@ def prepared_rows(name: str, reading: ReadOptions) -> RawRows:
         test_where=reading.test_where,
         positive=reading.positive or (),
         by=reading.by,
+        features=like.features if like else (),
     )
-    prepared = prepare(module.cohort(name, reading.local_copy, selection, module.RECIPE), module.RECIPE)
+    config = replace(module.RECIPE, context=like.context) if like and module.RECIPE.beats else module.RECIPE
+    prepared = prepare(module.cohort(name, reading.local_copy, selection, config), config)
     if not prepared.arrays:
         raise InputError(f"{name}: no record could be used; `prepare {name}` says why")
     dropped = sum(exclusion.rows is None for exclusion in prepared.drops)

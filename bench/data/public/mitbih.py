@@ -3,14 +3,14 @@
 from dataclasses import replace
 from pathlib import Path
 
-from nas1d.bench.data.ecg.config import PreprocessingConfig, RecordSelection
+from nas1d.bench.data.ecg.config import ANNOTATIONS, PreprocessingConfig, RecordSelection
 from nas1d.bench.data.ecg.entries import Cohort, Exclusion, RecordEntry
 from nas1d.bench.data.public.download import PhysioNet
 from nas1d.bench.data.splitting.conditions import Condition
 from nas1d.strategies.core.errors import InputError
 
 # Every annotated beat stays, so that scores compare with published ones.
-RECIPE = PreprocessingConfig(beats=True, leads=("MLII",), most_bad=1.0, annotator="atr")
+RECIPE = PreprocessingConfig(beats=True, leads=("MLII",), most_bad=1.0, annotator="atr", context=True)
 
 _DIVISIONS = {
     "DS1": "101 106 108 109 112 114 115 116 118 119 122 124 201 203 205 207 208 209 215 220 223 230",
@@ -23,8 +23,8 @@ _SUFFIXES = (".hea", ".dat", ".atr")
 
 def cohort(name: str, local_copy: Path | None, selection: RecordSelection, config: PreprocessingConfig) -> Cohort:
     """Return the unpaced records, with DS2 as the test part unless the selection names another."""
-    if selection.label:
-        raise InputError("mitbih's labels are its beats' annotations; for others, prepare its folder with --labels")
+    if selection.label not in (None, *ANNOTATIONS):
+        raise InputError("mitbih's labels are its annotations; for others, prepare its folder with --labels")
     files = PhysioNet("mitdb/1.0.0", local_copy)
     divisions = {record: division for division, records in _DIVISIONS.items() for record in records.split()}
     available = [record for record in sorted(divisions) if all(files.has(record + suffix) for suffix in _SUFFIXES)]

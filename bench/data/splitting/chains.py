@@ -6,7 +6,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 
-from nas1d.bench.data.arrays import Indices, Mask
+from nas1d.bench.data.arrays import Indices, Mask, Texts
+from nas1d.strategies.core.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,14 @@ class Chains:
     def _positions(self) -> Indices:
         """Return where each row starts if the chains are laid end to end, with room between them."""
         return np.asarray(self.starts + self.of_row * (np.ptp(self.starts) + self.length))
+
+
+def chains_in_records(records: Texts | None, starts: Indices, length: int) -> Chains:
+    """Lay out rows of one length whose first samples in their records are known."""
+    if records is None or starts.shape != records.shape or starts.dtype.kind not in "iu":
+        raise InputError("its array starts must hold a whole number for each row; prepare it again")
+    numbers = np.unique(records, return_inverse=True)[1]
+    return Chains(numbers, starts.astype(np.int64), length).take(np.arange(len(starts)))
 
 
 def lay_out(links: Indices, count: int, length: int) -> Chains:

@@ -41,6 +41,12 @@ def _may_have_faults(x: Floats, rate: float) -> Mask:
     return np.asarray(is_flat | is_clipped | may_have_only_hum(x, rate))
 
 
+def missing_samples(lead: Lead) -> dict[str, Mask]:
+    """Return where the lead's samples are missing, in the form that `bad_samples` has."""
+    missing = ~np.isfinite(lead.samples)
+    return {MISSING: missing} if missing.any() else {}
+
+
 def bad_samples(lead: Lead) -> dict[str, Mask]:
     """Return where the lead has each of its faults. A computed lead has those of its sources too."""
     faults = _sample_faults(lead)
