@@ -4,7 +4,7 @@ import argparse
 import re
 from functools import partial
 
-from nas1d.bench.data.ecg.config import BMI_CLASS, RecordSelection
+from nas1d.bench.data.ecg.config import BMI_CLASS, TIME_UNITS, RecordSelection
 from nas1d.bench.data.splitting.conditions import Condition
 from nas1d.harness.cli.arguments import add_setting_flags
 from nas1d.harness.config import parsers
@@ -33,6 +33,9 @@ def record_selection(parsed: argparse.Namespace, settings: Settings) -> RecordSe
         features=parsed.record_features,
         annotator=parsed.annotator,
         detect_peaks=parsed.detect_peaks,
+        intervals=parsed.intervals,
+        time_unit=parsed.time_unit,
+        background=parsed.background,
         min_share=parsed.min_share,
     )
 
@@ -84,6 +87,21 @@ def _add_timeline_flags(parser: argparse.ArgumentParser) -> None:
         type=parsers.as_argument(_extension),
         metavar="EXT",
         help="the extension of the records' WFDB annotation files, such as atr; --label is then beat, symbol or rhythm",
+    )
+    source.add_argument(
+        "--intervals",
+        type=parsers.path,
+        metavar="TABLE",
+        help="a table with a row for each labelled stretch, such as record,label,start_s,end_s",
+    )
+    group.add_argument(
+        "--time-unit",
+        choices=TIME_UNITS,
+        metavar="UNIT",
+        help="of its times, unless their columns' names say: s, ms, min, samples, elapsed (h:mm:ss) or clock",
+    )
+    group.add_argument(
+        "--background", metavar="LABEL", help="the label of the time that no interval covers (it is dropped)"
     )
     group.add_argument(
         "--detect-peaks",

@@ -15,6 +15,7 @@ import numpy as np
 from nas1d.bench.data.ecg.config import PreprocessingConfig, RecordSelection
 from nas1d.bench.data.ecg.entries import Cohort, Exclusion, find_entries, join_table
 from nas1d.bench.data.ecg.preparation import PreparedCohort, prepare
+from nas1d.bench.data.ecg.timeline.intervals_table import join_intervals
 from nas1d.bench.data.loading import load_dataset
 from nas1d.bench.data.public.catalogue import ARCHIVE_PREFIX, RECORD_SETS, record_set
 from nas1d.bench.data.reading import ReadOptions
@@ -90,13 +91,20 @@ def _changed_recipe(
 def folder_cohort(
     path: Path, selection: RecordSelection, reading: ReadOptions, table: Path | None, record: str | None
 ) -> Cohort:
-    """Return a folder's records, joined with a table of labels if there is one."""
+    """Return a folder's records, joined with the tables of labels and of intervals where there are any."""
     selection = replace(selection, task=reading.task)
-    if table:
-        return join_table(find_entries(path), selection, table, record, reading.sheet, reading.ignore)
-    if record:
+    if record and not (table or selection.intervals):
         raise InputError("--record names a column of the --labels table; give the table too")
-    return Cohort(find_entries(path), selection)
+    cohort = Cohort(find_entries(path), selection)
+    sheet, ignore = reading.sheet, reading.ignore
+    if table and selection.has_row_labels:
+        # The table then gives only what is known of whole records, such as their subjects.
+        unlabelled = replace(selection, label=None)
+        cohort = join_table(cohort.entries, unlabelled, table, record, sheet, ignore, needs_label=False)
+        cohort, sheet, ignore = replace(cohort, selection=replace(cohort.selection, label=selection.label)), None, ()
+    elif table:
+        cohort = join_table(cohort.entries, selection, table, record, sheet, ignore)
+    return join_intervals(cohort, record, sheet, ignore) if selection.intervals else cohort
 
 
 def prepare_cohort(cohort: Cohort, recipe: PreprocessingConfig) -> PreparedCohort:

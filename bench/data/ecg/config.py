@@ -16,6 +16,9 @@ BEAT_BAND = (0.7, 45.0)
 BMI, BMI_CLASS = "bmi", "bmi_class"
 # What an annotation file can label rows with: a beat's AAMI class, its own symbol, or the rhythm.
 BEAT, SYMBOL, RHYTHM = ANNOTATIONS = ("beat", "symbol", "rhythm")
+# A table of intervals counts from a record's start, in numbers or as h:mm:ss (elapsed), or gives times of day (clock).
+SAMPLES, ELAPSED, CLOCK = "samples", "elapsed", "clock"
+TIME_UNITS = ("s", "ms", "min", SAMPLES, ELAPSED, CLOCK)
 MISSED_BEAT, EXTRA_BEAT = "missed by the detector", "detected, but not annotated"
 
 
@@ -151,7 +154,8 @@ class RecordSelection:
     @property
     def has_record_flags(self) -> bool:
         """Return whether it asks for something that only raw records can give."""
-        return bool(self.keep or self.exclude or self.has_row_labels or self.detect_peaks or self.min_share)
+        in_time = (self.has_row_labels, self.detect_peaks, self.min_share, self.time_unit, self.background)
+        return bool(self.keep or self.exclude or any(in_time))
 
     @cached_property
     def columns(self) -> list[str]:

@@ -72,6 +72,8 @@ def prepare(cohort: Cohort, config: PreprocessingConfig, mapper: Mapper = map) -
         return PreparedCohort({}, config, exclusions, notes)
     if not selection.as_published and (lacking := [record.key for record in records if record.has_unrecorded_leads]):
         notes.append(f"Kept, with a few leads that are 0 throughout (--most-bad 0 drops them): {listed(lacking)}.")
+    if outside := [f"{record.key} ({record.intervals_outside:,})" for record in records if record.intervals_outside]:
+        notes.append(f"Some intervals lie wholly outside their records, so check their unit: {listed(outside)}.")
 
     arrays: dict[str, NDArray[Any]] = {
         "groups": _for_each_row(records, [record.subject or record.key for record in records]),

@@ -25,6 +25,7 @@ class PreparedRecord:
     has_unrecorded_leads: bool = False
     starts: Indices = field(default_factory=lambda: np.zeros(1, np.int64))  # each row's first sample
     features: Floats | None = None
+    intervals_outside: int = 0  # those of a table that lie before its start or after its end
 
 
 def kept_record(

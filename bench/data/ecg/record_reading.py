@@ -16,14 +16,16 @@ from nas1d.bench.data.ecg.metadata import RecordProfile
 from nas1d.bench.data.ecg.prepared_records import PreparedRecord, kept_record
 from nas1d.bench.data.ecg.side_features import with_record_features
 from nas1d.bench.data.ecg.timeline.annotations import read_annotations
-from nas1d.bench.data.ecg.timeline.row_labels import RowLabels, labels_of_annotations
+from nas1d.bench.data.ecg.timeline.intervals_table import EntryWithIntervals
+from nas1d.bench.data.ecg.timeline.placing import place_intervals
+from nas1d.bench.data.ecg.timeline.row_labels import RowLabels, labels_of_annotations, labels_of_intervals
 
 _MAX_UNRECORDED_SHARE = 0.25  # of a record's leads
 
 
 def prepare_record(config: PreprocessingConfig, selection: RecordSelection, entry: RecordEntry) -> PreparedRecord:
     """Return a record's valid rows. A problem with it becomes an exclusion, so that the other records go on."""
-    profile = None
+    profile, intervals_outside = None, 0
     try:
         record = entry.read()
         # An empty cell overrides nothing. It stays, to show that its column exists.
@@ -37,6 +39,12 @@ def prepare_record(config: PreprocessingConfig, selection: RecordSelection, entr
         unjudged = config.leads if selection.as_published else unrecorded
         if config.annotator:
             rows, row_labels = _annotated_rows(entry, leads, config, unjudged)
+        elif isinstance(entry, EntryWithIntervals):
+            intervals, intervals_outside = place_intervals(entry, leads[0], profile["record_start"])
+            if selection.background:
+                intervals = intervals.with_background(selection.background)
+            rows = cut_record(leads, config, unjudged=unjudged)
+            row_labels = labels_of_intervals(rows, intervals, config)
         else:
             rows = cut_record(leads, config, unjudged=unjudged)
             row_labels = RowLabels(np.full(len(rows.x), profile.label), reasons=np.full(len(rows.x), ""))
@@ -62,6 +70,7 @@ def prepare_record(config: PreprocessingConfig, selection: RecordSelection, entr
     prepared.exclusions = _row_exclusions(entry.key, rows, labels)
     for label, count in row_labels.missed.items():
         prepared.exclusions.append(Exclusion(entry.key, label, reason=MISSED_BEAT, rows=count))
+    prepared.intervals_outside = intervals_outside
     prepared.has_unrecorded_leads = bool(unrecorded)
     if not selection.as_published:
         digest = hashlib.sha256()

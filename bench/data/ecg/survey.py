@@ -118,7 +118,7 @@ def _check_columns(cohort: Cohort, records: list[Record]) -> None:
     """Refuse a selection that names an unknown column, or that leaves the subjects unknown."""
     selection = cohort.selection
     record_fields = {name for record in records for name in record.metadata}
-    available = record_fields.union(cohort.entries[0].metadata)
+    available = record_fields.union(*(entry.metadata for entry in cohort.entries))
     known = available | set(map(bare, (*FIELDS, BMI, BMI_CLASS)))
     for name in selection.columns:
         if bare(name) not in known:
