@@ -175,14 +175,9 @@ def test_a_spans_labels_are_those_that_counting_its_seconds_gives(stretches, len
         for second in range(first, first + length):
             for label in {label for start, count, label in stretches if start <= second < start + count}:
                 covered[label] += 1
-        on, off = (
-            [
-                label
-                for label, count in covered.items()
-                if (count := abs(whole - count)) >= share * length and 2 * count > length
-            ]
-            for whole in (0, length)
-        )
+        needed = max(share * length, length / 2 + 0.1)
+        on = [label for label, count in covered.items() if count >= needed]
+        off = [label for label, count in covered.items() if length - count >= needed]
         assert found[first] == (";".join(on) if len(on) + len(off) == 3 else "")
         assert (reasons[first] == UNLABELLED) == (not any(covered.values()))
         assert (reasons[first] == "") == (found[first] != "")
