@@ -95,15 +95,9 @@ def folder_cohort(
     selection = replace(selection, task=reading.task)
     if record and not (table or selection.intervals):
         raise InputError("--record names a column of the --labels table; give the table too")
-    cohort = Cohort(find_entries(path), selection)
-    sheet, ignore = reading.sheet, reading.ignore
-    if table and selection.has_row_labels:
-        # The table then gives only what is known of whole records, such as their subjects.
-        unlabelled = replace(selection, label=None)
-        cohort = join_table(cohort.entries, unlabelled, table, record, sheet, ignore, needs_label=False)
-        cohort, sheet, ignore = replace(cohort, selection=replace(cohort.selection, label=selection.label)), None, ()
-    elif table:
-        cohort = join_table(cohort.entries, selection, table, record, sheet, ignore)
+    cohort, sheet, ignore = Cohort(find_entries(path), selection), reading.sheet, reading.ignore
+    if table:
+        cohort, sheet, ignore = join_table(cohort.entries, selection, table, record, sheet, ignore), None, ()
     return join_intervals(cohort, record, sheet, ignore) if selection.intervals else cohort
 
 

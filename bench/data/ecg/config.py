@@ -14,6 +14,7 @@ from nas1d.strategies.core.errors import InputError
 BEAT_RATE = 500.0
 BEAT_BAND = (0.7, 45.0)
 BMI, BMI_CLASS = "bmi", "bmi_class"
+RECORD_START = "record_start"  # the field that has the clock time of a record's first sample
 # What an annotation file can label rows with: a beat's AAMI class, its own symbol, or the rhythm.
 BEAT, SYMBOL, RHYTHM = ANNOTATIONS = ("beat", "symbol", "rhythm")
 # A table of intervals counts from a record's start, in numbers or as h:mm:ss (elapsed), or gives times of day (clock).

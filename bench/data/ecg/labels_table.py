@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 
-from nas1d.bench.data.ecg.config import BMI, BMI_CLASS, RecordSelection
+from nas1d.bench.data.ecg.config import BMI, BMI_CLASS, RECORD_START, RecordSelection
 from nas1d.bench.data.ecg.formats.suffixes import DEVICE_SUFFIXES, RECORD_FORMATS, SIGNAL_SUFFIXES
 from nas1d.bench.data.ecg.metadata import MEASURES, Metadata
 from nas1d.bench.data.labels.diagnosis_codes import pairs_codes
@@ -28,6 +28,7 @@ class LabelsTable:
     unmatched_rows: list[str]  # the keys in the table that name no file
     selection: RecordSelection  # with its columns as the table names them
     columns: tuple[str, ...]
+    rows: dict[str, list[int]]  # the places in the table of each record's rows
 
 
 def read_labels_table(
@@ -46,6 +47,12 @@ def read_labels_table(
     key_column = header.find(record) if record else only_named(header, names.RECORD, flag="--record")
     if key_column is None:
         key_column = header.find("id")
+    return match_rows(sheet, key_column, files, selection)
+
+
+def match_rows(sheet: Sheet, key_column: int, files: Mapping[str, Path], selection: RecordSelection) -> LabelsTable:
+    """Match a table's rows to `files` by one of its columns."""
+    header = sheet.header
     selection = _with_usual_columns(selection, sheet)
     metadata = _row_metadata(sheet, selection)
     keys, record_keys = sheet.texts(key_column), list(files)
@@ -61,6 +68,7 @@ def read_labels_table(
         unmatched_rows=[key or f"row {sheet.row_numbers[row]}" for row, key in enumerate(keys) if row not in matched],
         selection=selection,
         columns=tuple(map(header.name, header.columns)),
+        rows=rows_of_record,
     )
 
 
@@ -79,7 +87,7 @@ def _row_metadata(sheet: Sheet, selection: RecordSelection) -> list[dict[str, st
     """Return each row's cells in the columns that are needed. An empty cell stays, to show that its column exists."""
     header = sheet.header
     needed = set(header.named("|".join(MEASURES.values())))
-    for name in (*selection.columns, BMI, BMI_CLASS):
+    for name in (*selection.columns, BMI, BMI_CLASS, RECORD_START):
         needed.update(header.named(re.escape(names.bare(name))))
     for name, count in Counter(names.bare(header.name(column)) for column in needed).items():
         if count > 1:
@@ -99,13 +107,14 @@ def _cells(sheet: Sheet, column: int) -> list[str]:
 def _with_usual_columns(selection: RecordSelection, sheet: Sheet) -> RecordSelection:
     """Return the selection with its label, subject and split as the table names them, found by name if not given."""
     header = sheet.header
-    label, group = selection.label, selection.group
+    # Where each beat or window has its own label, the table gives only what is known of whole records.
+    label, group = None if selection.has_row_labels else selection.label, selection.group
     if label and header.matching(label):
         label = header.name(header.find(label))
     if group and header.matching(group):
         group = header.name(header.find(group))
     split = None if selection.test_where else split_column(sheet)
-    if not label:
+    if not label and not selection.has_row_labels:
         column = only_named(header, names.LABEL, flag="--label")
         if column is None and header.is_made_up and len(header.columns) == 2:
             column = next((other for other in header.columns if other not in header.named(names.RECORD)), None)
@@ -117,7 +126,8 @@ def _with_usual_columns(selection: RecordSelection, sheet: Sheet) -> RecordSelec
         column = only_named(header, names.SUBJECT, flag="--group")
         if column is not None:
             group = header.name(column)
-    return replace(selection, label=label, group=group, split=None if split is None else header.name(split))
+    split_name = selection.split if split is None else header.name(split)
+    return replace(selection, label=label or selection.label, group=group, split=split_name)
 
 
 class _FileIndex:

@@ -26,7 +26,7 @@ _WEIGHT_RANGE_KG = (0.3, 500)
 _MIN_ADULT_BMI, _MIN_CHILD_BMI, _MAX_BMI = 12, 5, 100
 _ADULT_YEARS = 18
 # To hide who a patient is, databases move dates up to two centuries ahead, and make those over 89 about 300 years old.
-_MAX_YEAR, _HIDDEN_AGES = 2300, (299, 312)
+_MAX_YEAR, HIDDEN_AGES = 2300, (299, 312)
 _BMI_CLASSES = {"underweight": 18.5, "normal": 25, "overweight": 30, "obese": float("inf")}  # WHO's upper bounds
 _MISSING = frozenset(MISSING_KEY)
 _DAYS_IN_YEAR = 365.2425
@@ -84,6 +84,13 @@ class RecordProfile:
             return ""
         has_unit = cell[-1].isalpha()
         return f"{years:.4g}" if has_unit else cell
+
+    def quantity(self, name: str) -> float | None:
+        """Return a cell as a number, or None if it is none. Ages are in years, heights in cm and weights in kg."""
+        if is_named(name, AGE_NAME):
+            return _years(self[name])
+        kind = next((kind for kind in ("height", "weight") if is_named(name, MEASURES[kind])), None)
+        return _measured(kind, bare(name), self[name]) if kind else _quantity(self[name], units={})
 
     @property
     def subject(self) -> str:
@@ -154,13 +161,9 @@ class RecordProfile:
 
     def _size(self, kind: str, possible: tuple[float, float]) -> float | None:
         """Return the height in cm or the weight in kg. One outside the possible range is noted and gives None."""
-        name, cell = self._measure(kind)
-        named = re.search(r"(in|inch|inches|lbs?|pounds)$", name)
-        size = _quantity(cell, _UNITS[kind], default_unit=named[0] if named else "")
+        size = _measured(kind, *self._measure(kind))
         if size is None:
             return None
-        if kind == "height" and size < 3:  # it is in metres
-            size *= 100
         if possible[0] <= size <= possible[1]:
             return size
         self._impossible.append(f"impossible {kind}")
@@ -171,21 +174,31 @@ class RecordProfile:
         births = _dates(self._measure("birthdate")[1])
         days = _dates(self._measure("date")[1])
         spans = [(day - birth).days / _DAYS_IN_YEAR for birth in births or () for day in days or ()]
-        possible = [years for years in spans if 0 <= years <= MAX_YEARS or _HIDDEN_AGES[0] < years < _HIDDEN_AGES[1]]
+        possible = [years for years in spans if 0 <= years <= MAX_YEARS or HIDDEN_AGES[0] < years < HIDDEN_AGES[1]]
         stated = _years(self._measure("age")[1])
         if births == [] or days == [] or (spans and not possible) or (stated or 0) < 0:
             self._impossible.append("impossible dates")
         return min(possible, default=None) if stated is None else stated
 
 
+def _measured(kind: str, name: str, cell: str) -> float | None:
+    """Return a height in cm or a weight in kg, from a cell and the name of its column."""
+    named = re.search(r"(in|inch|inches|lbs?|pounds)$", name)
+    size = _quantity(cell, _UNITS[kind], default_unit=named[0] if named else "")
+    is_in_metres = kind == "height" and size is not None and size < 3
+    return size * 100 if size and is_in_metres else size
+
+
 def _years(cell: str) -> float | None:
     """Return an age in years. A text that says "over 89" gives the code that databases use for it."""
-    return _HIDDEN_AGES[0] if re.match(OVER_89, visible(cell).lower()) else _quantity(cell, _UNITS["age"])
+    return HIDDEN_AGES[0] if re.match(OVER_89, visible(cell).lower()) else _quantity(cell, _UNITS["age"])
 
 
 def _quantity(cell: str, units: Mapping[str, float], default_unit: str = "") -> float | None:
     """Return a cell's number multiplied by its unit's factor, or None if it is no number in a known unit."""
-    match = re.fullmatch(r"(-?[0-9]+(?:[.,][0-9]+)?(?:e[-+]?[0-9]{1,2})?) ?([a-z]*)\.?", visible(cell).lower())
+    match = re.fullmatch(
+        r"([-+]?(?:[0-9]+(?:[.,][0-9]+)?|\.[0-9]+)(?:e[-+]?[0-9]{1,2})?) ?([a-z]*)\.?", visible(cell).lower()
+    )
     if not match:
         return None
     unit = match[2] or default_unit

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from nas1d.bench.data.arrays import Floats, Texts
-from nas1d.bench.data.ecg.config import MISSED_BEAT, RHYTHM, PreprocessingConfig, RecordSelection
+from nas1d.bench.data.ecg.config import MISSED_BEAT, RECORD_START, RHYTHM, PreprocessingConfig, RecordSelection
 from nas1d.bench.data.ecg.cutting import DroppedError, RecordRows, chosen_leads, cut_record, valid_rows
 from nas1d.bench.data.ecg.entries import Exclusion, RecordEntry
 from nas1d.bench.data.ecg.formats.records import UnreadableError
@@ -40,7 +40,7 @@ def prepare_record(config: PreprocessingConfig, selection: RecordSelection, entr
         if config.annotator:
             rows, row_labels = _annotated_rows(entry, leads, config, unjudged)
         elif isinstance(entry, EntryWithIntervals):
-            intervals, intervals_outside = place_intervals(entry, leads[0], profile["record_start"])
+            intervals, intervals_outside = place_intervals(entry, leads[0], profile[RECORD_START])
             if selection.background:
                 intervals = intervals.with_background(selection.background)
             rows = cut_record(leads, config, unjudged=unjudged)

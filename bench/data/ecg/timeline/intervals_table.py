@@ -57,7 +57,7 @@ def join_intervals(cohort: Cohort, record: str | None, sheet_name: str | None, i
         labels = one_spelling(sheet.keys(label_column, "label"), class_key)
         of_records, key_column = _record_columns(sheet, label_column, record, cohort.entries)
         files = {entry.key: entry.path for entry in cohort.entries}
-        table = match_rows(of_records, key_column, files, replace(selection, label=None), needs_label=False)
+        table = match_rows(of_records, key_column, files, replace(selection, label=None))
         entries: list[RecordEntry] = []
         exclusions = [
             Exclusion(key, label="", reason="intervals with no file") for key in dict.fromkeys(table.unmatched_rows)
@@ -80,7 +80,7 @@ def join_intervals(cohort: Cohort, record: str | None, sheet_name: str | None, i
     return replace(
         cohort,
         entries=entries,
-        selection=replace(table.selection, split=selection.split or table.selection.split),
+        selection=table.selection,
         exclusions=[*cohort.exclusions, *exclusions],
         notes=[*cohort.notes, f"The intervals' starts and ends are read as {_UNIT_NAMES[times.unit]}."],
         columns=(*cohort.columns, *table.columns),
