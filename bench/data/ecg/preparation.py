@@ -52,6 +52,8 @@ class PreparedCohort:
 def prepare(cohort: Cohort, config: PreprocessingConfig, mapper: Mapper = map) -> PreparedCohort:
     """Turn a cohort's records into rows. `mapper` works as `map` does, and may use several processes."""
     config, selection = with_labelling(config, cohort.selection)
+    if config.annotator and config.annotation != RHYTHM and not config.beats:  # a window has all its beats' labels
+        selection = replace(selection, task=selection.task or (None if selection.positive else MULTILABEL))
     cohort, notes = replace(cohort, selection=selection), list(cohort.notes)
     if cohort.cache:
         if not cohort.cache.is_current:

@@ -166,9 +166,9 @@ def test_a_record_whose_annotations_cannot_serve_is_dropped_alone(records, prepa
     (records / "damaged.atr").write_bytes(b"\x01\x02\x03")
     table = "record,patient\nrhythms,1\nbeats,2\nabsent,3\ndamaged,4\ndevice,1\n"
     arrays, dropped, text = prepare("--annotations", "atr", "--beats", "--label", "rhythm", labels=table)
+    assert dropped.keys() == {"beats", "absent", "damaged"}, text
     assert arrays["y"].tolist() == 2 * (6 * ["N"] + 6 * ["AFL"])  # with no annotated beats, they are detected
     assert set(arrays["groups"]) == {"1"}
-    assert dropped.keys() == {"beats", "absent", "damaged"}
     assert "no annotation file absent.atr" in text
 
 

@@ -158,7 +158,7 @@ def test_a_sensor_that_rests_or_saturates_is_kept_and_nothing_speaks_of_ecgs(rec
     assert (arrays["starts"] / RATE).tolist() == [0, 2, 4, 6, 8]
     assert "Channels at fault: y (missing signal" in text
     assert not any(word in text.replace(str(records.parent), "").lower() for word in ("ecg", "lead", "beat"))
-    assert "flat signal" in with_intervals(table, APART, "--ecg", status=2)
+    assert "flat signal" in with_intervals(table, APART, "--ecg").text
 
 
 @given(

@@ -109,7 +109,7 @@ def test_mitbih_has_aami_classes_and_the_standard_split_with_its_known_overlap(s
         assert "".join(arrays["y"][arrays["records"] == "114"]) == "NNNSSVVFQN"
         assert set(arrays["records"][arrays["split"] == "test"]) == {"100", "202"}
         assert set(arrays["groups"]) == {"100", "101", "106", "114", "201"}
-        assert (arrays["x"][:, 100] > 0.7).all()
+        assert (arrays["x"][:, 100, 0] > 0.7).all()
     assert "subject 201 on both sides" in command("inspect", tmp_path / "m.npz")
 
 

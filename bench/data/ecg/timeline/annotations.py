@@ -40,7 +40,7 @@ def read_annotations(record: Path, extension: str, rate: float) -> Annotations:
     if file is None:
         raise UnreadableError(f"it has no annotation file {files[0].name}")
     try:
-        marks = wfdb.read_annotations(file.absolute().with_suffix(""), annotator=extension)
+        marks = wfdb.read_annotations(file.absolute(), annotator=extension)
     except Exception as error:  # the library raises every kind
         raise UnreadableError(f"{file.name} is damaged, or is no WFDB annotation file") from error
     order = np.argsort(marks.sample, kind="stable")
