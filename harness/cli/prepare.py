@@ -6,6 +6,7 @@ from dataclasses import fields
 from nas1d.bench.data.ecg.config import PreprocessingConfig, RecordSelection
 from nas1d.bench.data.reading import ReadOptions
 from nas1d.harness.cli import arguments
+from nas1d.harness.cli.file_flags import add_file_flags, file_defaults
 from nas1d.harness.cli.selection import add_selection_flags, record_selection
 from nas1d.harness.config import parsers
 from nas1d.tui.common.text import printable
@@ -23,6 +24,7 @@ def add_parser(subparsers: arguments.Subparsers) -> None:
     parser.add_argument("--out", type=parsers.path, required=True, metavar="FILE.npz", help="the file to write")
     arguments.add_local_copy_flag(parser)
     _add_preprocessing_flags(parser)
+    add_file_flags(parser, has_own_rate_flag=True)
     add_selection_flags(parser, with_features=True)
     arguments.add_setting_flags(parser, ["task", "test_where"])
 
@@ -81,7 +83,11 @@ def execute(parsed: argparse.Namespace) -> int:
     changes = {name: value for name, value in vars(parsed).items() if name in names and value is not None}
     selection = record_selection(parsed, settings)
     reading = ReadOptions(
-        task=settings.task, ignore=settings.ignore, sheet=settings.sheet, local_copy=parsed.local_copy
+        task=settings.task,
+        ignore=settings.ignore,
+        sheet=settings.sheet,
+        local_copy=parsed.local_copy,
+        file_defaults=file_defaults(parsed),
     )
     text = prepare_records(
         source=parsed.source,

@@ -95,9 +95,10 @@ def folder_cohort(
     selection = replace(selection, task=reading.task)
     if record and not (table or selection.intervals):
         raise InputError("--record names a column of the --labels table; give the table too")
-    cohort, sheet, ignore = Cohort(find_entries(path), selection), reading.sheet, reading.ignore
+    entries = find_entries(path, reading.file_defaults, tables=[table, selection.intervals], notify=log)
+    cohort, sheet, ignore = Cohort(entries, selection), reading.sheet, reading.ignore
     if table:
-        cohort, sheet, ignore = join_table(cohort.entries, selection, table, record, sheet, ignore), None, ()
+        cohort, sheet, ignore = join_table(entries, selection, table, record, sheet, ignore), None, ()
     return join_intervals(cohort, record, sheet, ignore) if selection.intervals else cohort
 
 

@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from nas1d.bench.data.ecg.config import PreprocessingConfig, RecordSelection
+from nas1d.bench.data.ecg.config import RecordSelection
 from nas1d.bench.data.readers.npz import array_rows
 from nas1d.bench.data.reading import RawRows, ReadOptions
 from nas1d.strategies.core.errors import InputError
@@ -40,18 +40,18 @@ def archive_pair(name: str, local_copy: Path | None) -> tuple[str, Path, Path]:
     return archives.archive_pair(name, local_copy)
 
 
-def prepared_rows(name: str, reading: ReadOptions, like: PreprocessingConfig | None = None) -> RawRows:
-    """Return the rows that `prepare NAME` would save. With a model's recipe as `like`, they have its side inputs."""
+def prepared_rows(name: str, reading: ReadOptions) -> RawRows:
+    """Return the rows that `prepare NAME` would save. For a model, they have its context and features."""
     from nas1d.bench.data.ecg.preparation import prepare
 
-    module = record_set(name)
+    module, like = record_set(name), reading.model_recipe
     selection = RecordSelection(
         label=reading.label,
         group=reading.group,
         test_where=reading.test_where,
         positive=reading.positive or (),
         by=reading.by,
-        features=like.features if like else (),
+        features=like.features if like else reading.features,
     )
     config = replace(module.RECIPE, context=like.context) if like and module.RECIPE.beats else module.RECIPE
     prepared = prepare(module.cohort(name, reading.local_copy, selection, config), config)
