@@ -191,9 +191,7 @@ def test_values_in_another_file_are_never_read(tmp_path, way, write, name):
             layout[:] = h5py.VirtualSource(other, "x", x.shape)
             file.create_virtual_dataset("x", layout).attrs["MATLAB_class"] = "double"
         else:
-            file.create_dataset("x", data=x, external=tmp_path / "raw").attrs["MATLAB_class"] = (
-                "double"
-            )
+            file.create_dataset("x", data=x, external=tmp_path / "raw").attrs["MATLAB_class"] = "double"
     with pytest.raises(InputError, match=r"no array of signals.*'x' is a link, or has its values in another file"):
         load_dataset(str(tmp_path / name))
 

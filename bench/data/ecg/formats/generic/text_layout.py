@@ -112,6 +112,7 @@ def find_text_layout(path: Path) -> TextLayout:
     )
     layout = TextLayout(separator, has_decimal_commas, list(lines)[start], columns, preamble)
     _refuse_table(layout, samples)
+    _refuse_thousands([cell for position in layout.with_role(SIGNAL) for cell in described[position][2]])
     return layout
 
 
@@ -162,7 +163,11 @@ def _first_sample(rows: Sequence[Cells]) -> int:
         gaps = {position for position, cell in enumerate(row) if cell.lower() in names.MISSING_SAMPLE}
         if values and values <= numeric and 2 * len((values | gaps) & numeric) > len(numeric):
             return index
-    if len(rows) == 1 and any(_names_a_lead(cell) for cell in rows[0]) and max(map(len, rows[0])) < _MIN_SAMPLES:
+    if (
+        len(rows) == 1
+        and any(_names_a_lead(name_and_unit(cell)[0]) for cell in rows[0])
+        and max(map(len, rows[0])) < _MIN_SAMPLES
+    ):
         raise InputError("it has a header and no samples; export or copy it again")
     raise NoRecordError("it has no column of numbers; a record has a line for each sample, and a column for each lead")
 
@@ -178,7 +183,12 @@ def _header(rows: Sequence[Cells], start: int, width: int) -> tuple[Cells, Cells
     def are_units(row: Cells) -> bool:
         return 2 * sum(bool(re.fullmatch(_UNIT_CELL, names.visible(cell))) for cell in row) > sum(map(bool, row))
 
-    if fits(start - 1) and fits(start - 2) and are_units(rows[start - 1]) and len(rows[start - 2]) == width:
+    def lies_below_leads(index: int) -> bool:
+        has_lead = [any(_names_a_lead(name_and_unit(cell)[0]) for cell in row) for row in rows[index - 1 : index + 1]]
+        return width > 2 and has_lead == [True, False]
+
+    has_two_rows = fits(start - 1) and fits(start - 2) and len(rows[start - 2]) == width
+    if has_two_rows and (are_units(rows[start - 1]) or lies_below_leads(start - 1)):
         start -= 1
         units = [cell.strip("()[]") for cell in rows[start]]
     if fits(start - 1):
@@ -186,10 +196,12 @@ def _header(rows: Sequence[Cells], start: int, width: int) -> tuple[Cells, Cells
         # One column may lie below a field, as in "Unit,mV" or "Unit: mV", and two below "Einheit,mV".
         stated = read_preamble([",".join(row)], has_decimal_commas=False)
         is_field = len(row) <= 2 and (stated.rate or stated.lead or stated.unit) and not is_time(row[0])
-        if (len(row) == width or (len(row) > width > 1)) and (not is_field or are_units(row) or units):
+        # The last columns may be empty, but a title has more words than there are columns too.
+        is_as_wide = len(row) == width or (len(row) > width > 1 and any(map(is_ecg, row[width:])))
+        if is_as_wide and (not is_field or are_units(row) or units):
             start -= 1
             titles = row
-        elif len(row) == width - 1 > 1:  # R names no column for its row names
+        elif len(row) == width - 1 > 1 and rows[-1][0].isdecimal():  # R names no column for its row names
             start -= 1
             titles = ["", *row]
     return titles, units, start
@@ -240,6 +252,13 @@ def _names_a_lead(name: str) -> bool:
 
 def _is_lead(column: Column) -> bool:
     return _names_a_lead(column.name) or re.fullmatch(VOLTAGE, column.unit) is not None
+
+
+def _refuse_thousands(cells: Sequence[str]) -> None:
+    """Refuse a few numbers such as 1,004 among whole ones."""
+    marked = [cell for cell in cells if "," in cell or "." in cell]
+    if 0 < 2 * len(marked) < len(cells) and all(re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", cell) for cell in marked):
+        raise InputError(f"the mark in {marked[0]!r} may be for decimals or thousands; save it with no thousands marks")
 
 
 def _refuse_table(layout: TextLayout, samples: Sequence[Cells]) -> None:

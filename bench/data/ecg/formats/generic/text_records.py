@@ -80,8 +80,11 @@ def _plain_lines(body: bytes, separator: str) -> bytes:
     """Return the lines without blank ones, and with single spaces where those separate the columns."""
     if separator == " " and any(mark in body for mark in (b"  ", b"\n ", b" \n", b"\t")):
         body = re.sub(rb"(?m)^ | $", b"", re.sub(rb"[ \t]+", b" ", body))
-    if b"\n\n" in body or b"\n \n" in body:
+    if b"\n\n" in body or b"\n " in body:
         body = re.sub(rb"\n( *\n)+", b"\n", body)
+    # A spreadsheet leaves empty rows at the end.
+    if body.endswith((b",\n", b";\n", b"\t\n")):
+        body = body.rstrip(b" \t,;\n")
     return body.lstrip(b" ")
 
 
@@ -95,11 +98,11 @@ def _parse(body: bytes, layout: TextLayout, types: dict[str, Any]) -> pl.DataFra
         missing_columns="insert",
         truncate_ragged_lines=is_text,
     )
-    # An empty row among the samples is a gap, unless it lacks a time too. A spreadsheet leaves some at the end.
-    is_filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-    if is_filled.all():
+    # An empty row among the samples is a gap, unless it lacks a time too.
+    if not layout.with_role(TIME):
         return frame
-    return frame.filter(is_filled) if layout.with_role(TIME) else frame.head(len(frame) - is_filled.reverse().arg_max())
+    is_filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    return frame if is_filled.all() else frame.filter(is_filled)
 
 
 def _timing(frame: pl.DataFrame, layout: TextLayout) -> Timing:
