@@ -62,9 +62,9 @@ def chosen_leads(record: Record, config: PreprocessingConfig) -> list[Lead]:
     for name, unit in zip(config.leads, config.units, strict=True):
         lead = find_lead(record.leads, lead_key(name))
         if lead is None or not len(lead.samples):
-            raise DroppedError(f"no {config.lead_word} {name}")
+            raise DroppedError(f"no {config.lead_word} {name}{record.advice}")
         if lead.unit != unit or (config.ecg and not unit):
-            raise DroppedError(f"{config.lead_word} {name} is not in {unit or 'a physical unit'}")
+            raise DroppedError(f"{config.lead_word} {name} is not in {unit or 'a physical unit'}{record.advice}")
         leads.append(lead.named(name))
     return leads
 

@@ -41,7 +41,7 @@ def complete_preprocessing(cohort: Cohort, config: PreprocessingConfig) -> tuple
     # A record's rate is that of its fastest lead, so that none loses detail.
     rates = [max(lead.rate for lead in record_leads.values()) for record_leads in chosen if record_leads]
     default_rate, default_band = (BEAT_RATE, BEAT_BAND) if config.beats else (mode(rates), ())
-    notes = []
+    notes = list(dict.fromkeys(note for record in records for note in record.notes))
     if not config.rate and not config.beats and not (cohort.selection.keep or cohort.selection.exclude):
         lengths = [max(len(lead.samples) / lead.rate for lead in found.values()) for found in chosen if found]
         copies = config.window / config.stride if config.window and config.stride else 1

@@ -56,7 +56,7 @@ def join_intervals(cohort: Cohort, record: str | None, sheet_name: str | None, i
         label_column = _label_column(sheet, selection.label)
         labels = one_spelling(sheet.keys(label_column, "label"), class_key)
         of_records, key_column = _record_columns(sheet, label_column, record, cohort.entries)
-        files = {entry.key: entry.path for entry in cohort.entries}
+        files = {entry.key: entry.named_path for entry in cohort.entries}
         table = match_rows(of_records, key_column, files, replace(selection, label=None))
         entries: list[RecordEntry] = []
         exclusions = [
@@ -116,7 +116,7 @@ def _record_columns(
         raise InputError(f"no column says which record an interval is of; give --record, one of {held}")
     # The table of a single record need not name it.
     key_column = sheet.frame.width
-    frame = sheet.frame.with_columns(pl.lit(entries[0].path.name).alias(str(key_column)))
+    frame = sheet.frame.with_columns(pl.lit(entries[0].named_path.name).alias(str(key_column)))
     return replace(sheet, header=header, frame=frame), key_column
 
 
