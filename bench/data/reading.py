@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from nas1d.bench.data.arrays import Mask
 from nas1d.bench.data.ecg.config import Preparation, PreprocessingConfig
 from nas1d.bench.data.ecg.formats.file_defaults import FileDefaults
+from nas1d.bench.data.ecg.lead_map import LeadMap
 from nas1d.bench.data.signals import Signals
 from nas1d.bench.data.splitting.conditions import Condition
 
@@ -34,6 +35,7 @@ class ReadOptions:
     model_length: int | None = None  # given when reading for a model to predict on; labels are then not read
     model_recipe: PreprocessingConfig | None = None  # given when reading for a model that has one
     file_defaults: FileDefaults = field(default_factory=FileDefaults)  # for raw records
+    lead_map: LeadMap = field(default_factory=LeadMap)  # when reading for a model
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Feeds rows to a saved Keras model, in batches of few shapes, since a backend may compile a program for each."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -17,8 +17,25 @@ _LENGTH_STEP = 2**0.25
 _MAX_BATCH_ROWS = 512
 
 
-def predict_rows(model: Any, inputs: Inputs, rows: Indices, max_batch_rows: int, at_length: int) -> Floats:
-    """Return a model's outputs for these rows. `max_batch_rows` is for rows of `at_length` samples."""
+def traced(model: Any) -> Callable[[Any], Any]:
+    """Return a function that predicts a batch quickly, from its second call on."""
+    from nas1d.bench.training.backends.active import backend
+
+    return backend.traced_model(model)
+
+
+def predict_rows(
+    model: Any,
+    inputs: Inputs,
+    rows: Indices,
+    max_batch_rows: int,
+    at_length: int,
+    predict: Callable[[Any], Any] | None = None,
+) -> Floats:
+    """Return a model's outputs for these rows. `max_batch_rows` is for rows of `at_length` samples.
+
+    `predict` is the `traced` model, from a caller that comes again and again.
+    """
     # Only a process that has loaded a model gets here, so this import costs nothing.
     from nas1d.bench.training.backends.active import backend
 
@@ -30,7 +47,7 @@ def predict_rows(model: Any, inputs: Inputs, rows: Indices, max_batch_rows: int,
         batches = _whole_batches(inputs, rows, max_batch_rows)
         is_worth_tracing = len(rows) >= _MIN_BATCHES_TO_TRACE * max_batch_rows
     is_traced = backend.ALWAYS_XLA or is_worth_tracing
-    predict = backend.traced_model(model) if is_traced else partial(model, training=False)
+    predict = predict or (traced(model) if is_traced else partial(model, training=False))
     outputs = np.empty((len(rows), model.output_shape[-1]), np.float32)
     for batch, count, x in batches:
         given = x if inputs.features is None else [x, inputs.features[rows[batch]]]

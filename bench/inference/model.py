@@ -3,6 +3,7 @@
 import os
 import shutil
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from math import ceil, prod
@@ -127,9 +128,9 @@ class Model:
         """Return the label that each row of outputs points to."""
         return self.task.decode(self.task.decide(outputs, self.thresholds), self.classes)
 
-    def outputs(self, x: Inputs) -> Floats:
-        """Return each row's probabilities, or its value."""
-        outputs = predict_rows(self.keras_model, x, np.arange(len(x)), self.metadata.batch_rows, self.length)
+    def outputs(self, x: Inputs, predict: Callable[[Any], Any] | None = None) -> Floats:
+        """Return each row's probabilities, or its value. `predict` is as in `predict_rows`."""
+        outputs = predict_rows(self.keras_model, x, np.arange(len(x)), self.metadata.batch_rows, self.length, predict)
         return np.asarray(outputs + self._target_offset if self._target_offset else outputs)
 
     def pool(self, outputs: Floats, screening: Screening) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 
 from nas1d.bench.data.arrays import Indices, Texts
 from nas1d.bench.data.ecg.config import PreprocessingConfig
+from nas1d.bench.data.ecg.lead_map import LeadMap
 from nas1d.bench.data.inputs import Inputs
 from nas1d.bench.data.labels.targets import record_keys, subject_keys
 from nas1d.bench.data.readers.rates import rates_differ
@@ -50,6 +51,17 @@ def preprocessing_for_records(model: Model) -> PreprocessingConfig:
         return replace(recipe, padded_from=model.min_length)
     min_length = ceil(_MIN_LENGTH_SHARE * model.description["shortest"])
     return replace(recipe, window=model.length / recipe.rate, padded_from=min_length)
+
+
+def with_model_leads(model: Model, rows: RawRows, lead_map: LeadMap) -> RawRows:
+    """Return the rows with the model's names for the leads that are paired with its own."""
+    if not lead_map.pairs:
+        return rows
+    names, recipe = model.recipe.leads if model.recipe else model.metadata.channel_names, rows.preparation.recipe
+    if not recipe:
+        return replace(rows, channels=lead_map.model_names(rows.channels, names))
+    recipe = replace(recipe, leads=lead_map.model_names(recipe.leads, names))
+    return replace(rows, channels=recipe.channels, preparation=replace(rows.preparation, recipe=recipe))
 
 
 def validate_inputs(

@@ -17,7 +17,7 @@ from nas1d.bench.data.readers.npz import array_rows
 from nas1d.bench.data.reading import RawRows, ReadOptions
 from nas1d.bench.inference.label_mapping import map_labels
 from nas1d.bench.inference.model import Model
-from nas1d.bench.inference.model_inputs import ModelInputs, preprocessing_for_records, validate_inputs
+from nas1d.bench.inference.model_inputs import ModelInputs, preprocessing_for_records, validate_inputs, with_model_leads
 from nas1d.bench.inference.overlap import find_overlap
 from nas1d.bench.inference.screening import kind_of
 from nas1d.harness.processes.quiet import quiet_libraries
@@ -47,8 +47,9 @@ def evaluate(
         with naming(source):
             applied = preprocessing_for_records(model)
         title = Path(source).resolve().stem
+        config = reading.lead_map.for_records(applied)
         rows = _from_records(
-            model, source, config=applied, reading=reading, selection=selection, table=table, record=record
+            model, source, config=config, reading=reading, selection=selection, table=table, record=record
         )
     else:
         title, rows = read_source(source, model.read_options(reading))
@@ -106,7 +107,7 @@ def _evaluate(
     applied: PreprocessingConfig | None,
 ) -> Evaluation:
     """Predict on the rows that can be scored, and compare with their labels."""
-    inputs = validate_inputs(model, rows, reading.unit, applied)
+    inputs = validate_inputs(model, with_model_leads(model, rows, reading.lead_map), reading.unit, applied)
     units, scored = inputs.units, inputs.scored_units
     if not len(scored):
         raise InputError(f"no {inputs.unit} can be scored; the first is {inputs.screening.reasons[0]}")

@@ -14,7 +14,7 @@ from nas1d.bench.data.loading import holds_records, read_source
 from nas1d.bench.data.readers.names import listed
 from nas1d.bench.data.reading import ReadOptions
 from nas1d.bench.inference.model import Model
-from nas1d.bench.inference.model_inputs import ModelInputs, validate_inputs
+from nas1d.bench.inference.model_inputs import ModelInputs, validate_inputs, with_model_leads
 from nas1d.harness.workflows.prediction_file import check_destination, save_table
 from nas1d.harness.workflows.prediction_table import log_smaller_unit, prediction_table
 from nas1d.strategies.core.errors import InputError, naming
@@ -59,7 +59,7 @@ def _predict_rows(model: Model, source: str, reading: ReadOptions) -> pl.DataFra
     for_model = replace(model.read_options(reading), model_length=model.length, unit=reading.unit or model.unit)
     _, rows = read_source(source, for_model)
     with naming(source):
-        inputs = validate_inputs(model, rows, reading.unit)
+        inputs = validate_inputs(model, with_model_leads(model, rows, reading.lead_map), reading.unit)
     for warning in model.feature_warnings(inputs.x.features):
         log(warning)
     if inputs.unit == "subject":

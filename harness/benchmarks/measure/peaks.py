@@ -14,12 +14,11 @@ from sleepecg import detect_heartbeats
 
 from nas1d.bench.data.arrays import Floats, Indices
 from nas1d.bench.data.ecg.detectors.peaks import find_peaks
-from nas1d.bench.data.ecg.formats.records import read_beats, read_record
+from nas1d.bench.data.ecg.formats.records import read_record
+from nas1d.bench.data.ecg.timeline.annotations import MATCH_SECONDS, read_annotations
 
 # Takes a lead's samples and its rate, and returns the positions of the peaks.
 Detector = Callable[[Floats, float], Indices]
-
-_TOLERANCE_SECONDS = 0.15
 
 
 class Counts(NamedTuple):
@@ -35,11 +34,11 @@ def count_matches(header: Path, detector: Detector) -> Counts:
     """Run a detector on one record, and match each annotated beat with the nearest peak."""
     leads = read_record(header).leads
     lead = leads.get("mlii") or next(iter(leads.values()))
-    beats = read_beats(header, "atr")[0]
+    beats = np.rint(read_annotations(header, "atr", lead.rate).beat_seconds * lead.rate)
     peaks = detector(lead.samples, lead.rate)
     after = np.clip(peaks.searchsorted(beats), 1, len(peaks) - 1)
     nearest = np.where(beats - peaks[after - 1] < peaks[after] - beats, after - 1, after)
-    is_close = abs(peaks[nearest] - beats) <= _TOLERANCE_SECONDS * lead.rate
+    is_close = abs(peaks[nearest] - beats) <= MATCH_SECONDS * lead.rate
     # Ventricular flutter lies between the annotations [ and ], and has no annotated beats.
     annotations = wfdb.read_annotations(header.with_suffix(""), annotator="atr")
     flutter_edges = annotations.sample[np.isin(annotations.symbol, ["[", "]"])]

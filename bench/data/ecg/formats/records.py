@@ -9,9 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import wfdb
 
-from nas1d.bench.data.arrays import Indices, Texts
 from nas1d.bench.data.ecg.formats.file_defaults import FileDefaults
 from nas1d.bench.data.ecg.formats.generic.channels import completed
 from nas1d.bench.data.ecg.formats.suffixes import RECORD_FORMATS, why_unread
@@ -19,7 +17,6 @@ from nas1d.bench.data.ecg.leads import Lead, by_key
 from nas1d.bench.data.readers.names import bare
 from nas1d.strategies.core.errors import InputError
 
-_AAMI_CLASSES = {"N": "NLRej", "S": "AaJS", "V": "VE", "F": "F", "Q": "/fQ"}
 _READERS = {
     suffix: pkgutil.resolve_name(f"{__package__}.{record_format.reader}")
     for suffix, record_format in RECORD_FORMATS.items()
@@ -76,19 +73,6 @@ def reading_errors() -> Iterator[None]:
         raise
     except Exception as error:  # the libraries raise every kind, and one record must not cost the rest
         raise _unreadable(error) from error
-
-
-def read_beats(path: Path, annotator: str, rate: float | None = None) -> tuple[Indices, Texts]:
-    """Return the annotated beats' places, as samples at `rate` if it is given, and their AAMI classes."""
-    try:
-        annotations = wfdb.read_annotations(path.absolute().with_suffix(""), annotator=annotator)
-    except Exception as error:
-        raise _unreadable(error) from error
-    classes = {symbol: name for name, symbols in _AAMI_CLASSES.items() for symbol in symbols}
-    labels = np.array([classes.get(symbol, "") for symbol in annotations.symbol], str)
-    # Annotations count frames, or ticks of a clock of their own.
-    places = np.rint(annotations.sample * (rate / annotations.fs if rate and annotations.fs else 1)).astype(np.int64)
-    return places[labels != ""], labels[labels != ""]
 
 
 def _unreadable(error: Exception) -> UnreadableError:
