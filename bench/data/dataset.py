@@ -24,7 +24,7 @@ from nas1d.bench.data.labels.targets import (
 )
 from nas1d.bench.data.readers.names import bare
 from nas1d.bench.data.signals import Signals
-from nas1d.bench.data.splitting.chains import Chains
+from nas1d.bench.data.splitting.chains import Chains, chains_in_records
 from nas1d.bench.data.units import unit_keys
 from nas1d.bench.tasks.base import Task
 from nas1d.bench.tasks.choice import make_targets
@@ -57,6 +57,7 @@ class Dataset:
     preparation: Preparation = field(default_factory=Preparation)
     rate: float | None = None  # in Hz, where the file states it
     feature_names: tuple[str, ...] = ()  # of `inputs.features`
+    starts: Indices | None = None  # each row's first sample in its record, where that is known
 
     @property
     def x(self) -> Floats:
@@ -78,10 +79,12 @@ class Dataset:
         """Return each row's key in the unit that is scored."""
         return unit_keys(self.unit, len(self.y), self.records, self.groups)
 
-    @property
+    @cached_property
     def chains(self) -> Chains:
         """Return which rows share samples. Every split needs that."""
-        return self.inputs.chains
+        if self.starts is None:
+            return self.inputs.chains
+        return chains_in_records(self.records, self.starts, self.inputs.longest)
 
     @property
     def shape(self) -> Shape:

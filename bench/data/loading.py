@@ -82,6 +82,7 @@ def load_dataset(source: str, reading: ReadOptions | None = None) -> Dataset:
         unit=unit,
         preparation=rows.preparation,
         rate=rows.rate,
+        starts=rows.starts,
     )
 
 

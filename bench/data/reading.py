@@ -60,6 +60,7 @@ class RawRows:
     rate: float | None = None  # in Hz, where the file states it
     features: NDArray[Any] | None = None  # rows x k side features, with NaN for a gap
     feature_names: tuple[str, ...] = ()
+    starts: NDArray[Any] | None = None  # each row's first sample in its record, where `prepare` saved that
 
 
 def rows_where(condition: Condition, column: NDArray[Any]) -> Mask:

@@ -53,7 +53,7 @@ def evaluate(
         )
     else:
         title, rows = read_source(source, model.read_options(reading))
-        if table or record or selection.keep or selection.exclude:
+        if table or record or selection.has_record_flags:
             raise InputError(
                 f"{source} is rows already; --labels, and the flags that choose records, go with raw records"
             )
@@ -89,10 +89,14 @@ def _from_records(
     from nas1d.harness.workflows.prepare import folder_cohort, prepare_cohort
     from nas1d.tui.console.preparation import describe_drops
 
-    selection = replace(selection, label=selection.label or model.metadata.label, positive=(), raw_labels=True)
+    selection = replace(
+        selection, label=selection.label or model.metadata.label, positive=(), raw_labels=True, features=config.features
+    )
     prepared = prepare_cohort(folder_cohort(Path(source).expanduser(), selection, reading, table, record), config)
     if "y" not in prepared.arrays:
         raise InputError(f"{source}: nothing gives the records' labels; give --label, or a --labels table")
+    for note in prepared.notes:
+        log(note)
     if prepared.drops:
         log(describe_drops([replace(drop, label="") for drop in prepared.drops]) + "\n")
     return array_rows(prepared.arrays, ReadOptions(by=reading.by, task=reading.task))

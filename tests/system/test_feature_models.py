@@ -14,6 +14,7 @@ SIDE = pd.DataFrame({"age": RNG.uniform(20, 80, 240).round(), "sex": RNG.choice(
 Y = np.where(SIDE["sex"] == "M", "a", np.where(SIDE["age"] > 50, "b", "c"))
 SIDE.loc[::30, "age"] = np.nan
 TABLE = pd.concat([SIDE, pd.DataFrame(X).add_prefix("s")], axis=1).assign(label=Y)
+RIDGE = '[choices]\nhead = "ridge"\nfeatures = 64\nkernel = 7\nnormalization = "none"\n'
 WINDOWED = """
 windows = true
 space = "modern"
@@ -49,7 +50,8 @@ def model(folder):
 
 def test_the_study_learns_from_the_features_reports_them_and_resumes_only_with_them(folder, command):
     assert table(folder / "study", "runs")["test_score"][0] > 0.8
-    assert "join 2 features" in command("report", folder / "study")
+    command("report", folder / "study")
+    assert "join 2 features" in (folder / "study/report/figures/rows.network-1.svg").read_text()
     assert "age, sex (F=0, M=1)" in (folder / "study/report/index.html").read_text()
     assert "other data" in finish(start(*run_arguments(folder), "--features", "age"), status=2)[1]
 
@@ -81,8 +83,9 @@ def test_export_is_checked_with_gaps_in_the_features(model, form):
     assert "within" in finish(start("export", model, "--format", form))[0]
 
 
-def test_python_takes_named_columns_or_a_bare_array():
-    model = search(X, Y, features=SIDE, budget=15, epochs=8, gpus="none", verbose=False)
+def test_python_takes_named_columns_or_a_bare_array(tmp_path):
+    (tmp_path / "ridge.toml").write_text(RIDGE)
+    model = search(X, Y, features=SIDE, config=tmp_path / "ridge.toml", gpus="none", verbose=False)
     assert Model(model.folder).feature_names == ("age", "sex (F=0, M=1)")
     assert np.mean(model.predict(X, features=TABLE) == Y) > 0.8
     coded = np.column_stack([SIDE["age"], SIDE["sex"] == "M"])

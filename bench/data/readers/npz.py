@@ -61,6 +61,8 @@ def named_array_rows(titles: list[str], read: Callable[..., NDArray[Any]], readi
         del arrays["lengths"], members["lengths"]
     if "classes" in titles and "classes" not in reading.ignore and _has_label_columns(arrays, reading):
         arrays["classes"], members["classes"] = read("classes"), "classes"
+    if "starts" in titles and "records" in arrays and _recipe(arrays):
+        arrays["starts"], members["starts"] = read("starts"), "starts"
     unused = [title for title in titles if title not in members.values()]
     if reading.features:
         taken = [members.get(name) for name in ("x", "y", "lengths", "features", "feature_names", "recipe")]
@@ -148,6 +150,7 @@ def array_rows(arrays: dict[str, NDArray[Any]], reading: ReadOptions, notes: tup
         preparation=preparation,
         subgroups={name: arrays[subgroup_array(name)] for name in reading.by},
         rate=preparation.recipe.rate if preparation.recipe else None,
+        starts=arrays.get("starts") if recipe else None,
         features=arrays.get("features"),
         feature_names=_feature_names(arrays),
     )

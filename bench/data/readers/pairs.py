@@ -102,6 +102,7 @@ def read_pair(train_file: Path, test_file: Path, reading: ReadOptions) -> RawRow
         features, feature_names = _joined_features(train, test, sizes)
         return replace(
             train,
+            starts=None,  # two files may give one key to different records
             features=features,
             feature_names=feature_names,
             **joined,
