@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 MAX_DRAWS = 20_000
 _DRAWS_BEFORE_LISTING = 200
 _DEFAULT_RANDOM_START = 20
-# A windowed model's training score comes from this many rows, since all of them would take as long as several epochs.
+# Some models' training scores come from this many rows, since all of them would take as long as several epochs.
 TRAINING_ROWS_SCORED = 500
 _WINDOW_COST = 0.5  # beside a whole row's, since the windows' large batches keep every core busy
 
@@ -64,6 +64,7 @@ class Context:
     # Each fold's number of rows. It exceeds the number of labels when records or subjects are scored.
     validation_rows: Mapping[int | None, int] = field(default_factory=dict)
     signals: SignalSummary | None = None  # measured only where rows are long
+    has_few_subjects: bool = False  # the rows are many, and the folds keep their few subjects whole
     _tried: set[tuple[Blueprint, int | None]] = field(default_factory=set, init=False)
 
     @property
@@ -78,13 +79,16 @@ class Context:
     def inputs_per_epoch(self, blueprint: Blueprint, fold: int | None = None) -> int:
         """Return the number of rows, or of crops, that a network trains on in an epoch."""
         rows = self.searched_rows - (self.held_out_rows(fold) if fold in self.validation_labels else 0)
+        rows = blueprint.training.rows_per_epoch(rows)
         return rows * blueprint.windows.crops_per_row(self._mean_length) if blueprint.windows else rows
 
     def inputs_to_score(self, blueprint: Blueprint) -> int:
         """Return the work of scoring a network of the final model, as a number of rows or of crops."""
-        if blueprint.windows is None:
+        if not blueprint.samples_training_score:
             return self.rows
         unscored = max(0, self.searched_rows - self.held_out_rows(None) - TRAINING_ROWS_SCORED)
+        if blueprint.windows is None:
+            return self.rows - unscored
         return round(_WINDOW_COST * (self.rows - unscored) * int(blueprint.windows.count(self._mean_length)))
 
     @property

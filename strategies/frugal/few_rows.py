@@ -16,7 +16,6 @@ _REFIT_SHARE_OF_COUNTS = 0.25  # of a run's trials or epochs
 _REFIT_TIME_MARGIN = 1.1
 _MIN_REFIT_PROGRESS = 0.8  # the share of its epochs that a refit must finish
 _FITS_PLANNED = 20  # of the cheapest network, on one trainer
-_MIN_FOLD_SHARE = 0.15  # of a network's full epochs
 _MAX_ARCHITECTURES = 4  # in the ensemble
 _CLEAR_LEAD = 2.0  # standard errors
 _MIN_LEAD_OVER_PORTFOLIO = 1.0  # standard errors
@@ -24,6 +23,8 @@ _MIN_LEAD_OVER_PORTFOLIO = 1.0  # standard errors
 
 class FewRows(Plan):
     """Cross-validates networks, and then refits the best on all the rows with several seeds."""
+
+    min_fold_share = 0.15  # of a network's full epochs
 
     def __init__(self, context: Context, rng: random.Random, max_members: int) -> None:
         super().__init__(context, rng, max_members)
@@ -152,7 +153,7 @@ class FewRows(Plan):
         if not self._fold_share and is_trainable(candidate):
             full_seconds = full_epochs * self.reference_epoch_seconds(fallback=candidate)
             planned_seconds = (1 - _MAX_REFIT_SHARE) * self.total_seconds / _FITS_PLANNED
-            self._fold_share = min(1.0, max(_MIN_FOLD_SHARE, planned_seconds / full_seconds))
+            self._fold_share = min(1.0, max(self.min_fold_share, planned_seconds / full_seconds))
         return max(1, round(self._fold_share * full_epochs))
 
     def _fold_seconds(self, candidate: Candidate) -> float:

@@ -1,4 +1,4 @@
-"""Chooses `frugal`'s plan by the number of rows, and by whether they are cut into windows."""
+"""Chooses `frugal`'s plan by the numbers of rows and subjects, and by whether rows are cut into windows."""
 
 from collections.abc import Collection, Sequence
 
@@ -6,6 +6,7 @@ from nas1d.strategies.core.context import Context
 from nas1d.strategies.core.errors import require_whole
 from nas1d.strategies.core.protocol import Answer, Budget, Request, Result, Strategy
 from nas1d.strategies.frugal.few_rows import FewRows
+from nas1d.strategies.frugal.few_subjects import FewSubjects
 from nas1d.strategies.frugal.long_rows import LongRows
 from nas1d.strategies.frugal.many_rows import ManyRows
 from nas1d.strategies.frugal.plan import Plan
@@ -16,7 +17,7 @@ from nas1d.strategies.spaces.windows import has_windows
 class Frugal(Strategy):
     """Searches within a time budget, and ends with an average of up to `members` networks.
 
-    Together they stay under the cap on parameters. With fewer than `few_rows` rows, it cross-validates.
+    Together they stay under the cap on parameters. It cross-validates under `few_rows` rows, or with few subjects.
     """
 
     def __init__(self, context: Context, members: int = 8, few_rows: int = FEW_ROWS) -> None:
@@ -26,6 +27,8 @@ class Frugal(Strategy):
         plan_class: type[Plan] = LongRows if has_windows(context.space) else ManyRows
         if context.searched_rows < few_rows:
             plan_class = FewRows
+        elif context.has_few_subjects and plan_class is ManyRows:
+            plan_class = FewSubjects
         self._plan = plan_class(context, self.rng, max_members=members)
 
     def ask(self, trial: int, left: Budget) -> Answer:

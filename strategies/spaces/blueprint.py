@@ -113,6 +113,7 @@ class TrainingConfig:
     label_smoothing: float = 0.0
     balance: float = 0.0  # a class's weight is its count to the power of minus this
     augmented: bool = False
+    strongly_augmented: bool = False  # the gain varies more, and half the rows are inverted
     # If set, rows are drawn with replacement. A row's chance is the count of the rows with its subject and stratum, to
     # the power of minus this.
     subject_balance: float = 0.0
@@ -186,6 +187,11 @@ class Blueprint:
     def input_length(self) -> int:
         """Return the number of a row's own samples that the network takes at once."""
         return self.windows.span if self.windows else self.shape.length
+
+    @property
+    def samples_training_score(self) -> bool:
+        """Return whether scoring every training row would take as long as several epochs, so that a sample serves."""
+        return self.windows is not None or bool(self.training.subject_balance)
 
     @property
     def has_random_kernels(self) -> bool:

@@ -99,7 +99,8 @@ def _blueprint(config: Config, shape: Shape) -> Blueprint:
         weight_decay=float(config["training/weight_decay"]),
         label_smoothing=float(config["training/label_smoothing"]) if shape.categorical else 0.0,
         balance=_BALANCES[str(config["training/class_weights"])] if shape.categorical else 0.0,
-        augmented=config["training/augmentation"] == "light",
+        augmented=config["training/augmentation"] != "none",
+        strongly_augmented=config["training/augmentation"] == "strong",
         subject_balance=_BALANCES[str(config.get("training/subject_weights", "none"))],
     )
     return with_features(Blueprint(shape, (*blocks, Block(blocks[-1].out_size, shape.outputs)), training, per_series))

@@ -18,6 +18,8 @@ from nas1d.bench.models.keras_model import average_models, build_model, set_weig
 from nas1d.bench.models.weights import initial_weights, stock_arrays
 from nas1d.bench.training.fold_data import FoldData
 from nas1d.bench.training.loop import TrialSettings, train_trial
+from nas1d.harness.config.settings import resolve_settings
+from nas1d.harness.study.job import make_context
 from nas1d.strategies.core.search import Trial
 from nas1d.strategies.spaces import WINDOWED_SPACES, blueprint_in
 from nas1d.strategies.spaces.blueprint import MAX_EPOCH_DRAWS, Shape
@@ -107,7 +109,8 @@ def test_subject_weights_limit_the_share_of_one_subject_and_the_size_of_an_epoch
     drawn = data.epoch_rows(blueprint.training, np.random.default_rng(0))
     assert np.isin(drawn, data.train).all()
     assert np.mean(rows.subject_of[drawn] == 0) == pytest.approx(share, abs=0.02)
-    assert len(drawn) == (11_200 if weights == "none" else MAX_EPOCH_DRAWS)
+    context = make_context(resolve_settings(None, None, {}), rows.shape, None, 0, rows.held_out)
+    assert len(drawn) == context.inputs_per_epoch(blueprint) == (11_200 if weights == "none" else MAX_EPOCH_DRAWS)
     unnamed = FoldData(replace(rows, subject_of=None), None).epoch_rows(blueprint.training, np.random.default_rng(0))
     assert (np.mean(rows.y[unnamed]) > 0.45) == (weights == "balanced")
 
