@@ -16,6 +16,8 @@ from nas1d.bench.tasks import task_named
 from nas1d.bench.tasks.base import Task
 from nas1d.strategies.core.protocol import ALL_ROWS
 from nas1d.strategies.spaces.blueprint import Shape
+from nas1d.strategies.spaces.modern import FEW_ROWS
+from nas1d.strategies.spaces.subjects import MAX_FEW_SUBJECTS
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,14 @@ class SearchTargets:
     def task(self) -> Task:
         """Return the task that the rows' targets belong to."""
         return task_named(self.shape.task)
+
+    @property
+    def has_few_subjects(self) -> bool:
+        """Return whether there are many rows from few subjects, each of whom lies in one fold."""
+        if self.subject_of is None or len(self.y) < FEW_ROWS:
+            return False
+        subjects = Units.of(self.subject_of)
+        return len(subjects.firsts) <= MAX_FEW_SUBJECTS and not subjects.disagree(self.folds).any()
 
     def units(self, rows: Indices) -> Units:
         """Group these rows into the units that are scored."""

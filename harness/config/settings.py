@@ -18,6 +18,7 @@ from nas1d.strategies.core.errors import InputError
 from nas1d.strategies.core.registry import BUILT_IN
 from nas1d.strategies.spaces import SPACES, WINDOWED_SPACES
 from nas1d.strategies.spaces.space import Space
+from nas1d.strategies.spaces.subjects import FEW_SUBJECTS
 
 if TYPE_CHECKING:
     from nas1d.bench.results.metadata.study import Study
@@ -75,6 +76,12 @@ class Settings:
         default=None,
         metadata=_setting(
             parsers.switch, None, "let networks train on crops and predict on windows, or not (where rows are long)"
+        ),
+    )
+    few_subjects: bool | None = field(
+        default=None,
+        metadata=_setting(
+            parsers.switch, None, "weigh rows by subject and cross-validate, or not (with many rows of few subjects)"
         ),
     )
     choices: dict[str, list[object]] = field(default_factory=dict, metadata=_setting(parsers.choice_table, None, ""))
@@ -175,9 +182,11 @@ class Settings:
         """Return the number of runs that this command plans for each strategy's label."""
         return {spec.label: self.kept_repeats.get(spec.label, self.repeats) for spec in self.strategies}
 
-    def search_space(self, needs_windows: bool = False) -> Space:
-        """Return the search space, narrowed by `choices`. `needs_windows` is what the data asks for."""
+    def search_space(self, needs_windows: bool = False, has_few_subjects: bool = False) -> Space:
+        """Return the search space, narrowed by `choices`. The arguments say what the data asks for."""
         has_windows = needs_windows if self.windows is None else self.windows
+        if self.space == "modern" and not has_windows and (self.few_subjects or has_few_subjects):
+            return FEW_SUBJECTS.with_choices(self.choices)
         return (WINDOWED_SPACES if has_windows else SPACES)[self.space].with_choices(self.choices)
 
     def read_options(self, test_file: Path | None, local_copy: Path | None) -> ReadOptions:

@@ -57,6 +57,7 @@ def _run_search(job: Job, rows: SearchRows, rows_to_score: int, origin: float) -
         held_out=rows.held_out,
         rows=rows_to_score,
         signals=summarise_signals(rows.inputs) if may_cut_windows else None,
+        has_few_subjects=rows.has_few_subjects,
     )
     status: RunStatus
     try:

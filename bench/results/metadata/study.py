@@ -34,6 +34,7 @@ class StudySettings(Struct, frozen=True, kw_only=True):
     limit: PositiveFloat
     space: str
     windows: bool | None = False  # since version 4
+    few_subjects: bool | None = False  # since version 4
     choices: dict[str, list[Any]]
     max_parameters: PositiveInt
     max_macs: PositiveInt
@@ -179,5 +180,5 @@ def _upgrade(stored: Json) -> Json:
             content["datasets"] = [defaults | entry for entry in earlier.datasets]
     if version <= 3 and isinstance(settings := content.get("settings"), dict):
         # Such a study goes on in the space that it began with.
-        content["settings"] = settings | {"windows": False}
+        content["settings"] = settings | {"windows": False, "few_subjects": False}
     return content

@@ -13,7 +13,7 @@ from nas1d.bench.training.step.types import Crops, Tensor
 from nas1d.strategies.core.seeds import derive_seed
 from nas1d.strategies.spaces.blueprint import Augmentation, Blueprint
 
-_GAIN = 0.1
+_GAIN, _STRONG_GAIN = 0.1, 0.3
 _NOISE = 0.02  # of a channel's standard deviation
 _SHIFT = 0.02  # of the length
 
@@ -25,6 +25,10 @@ def augmentation_pools(blueprint: Blueprint, seed: int) -> list[Floats]:
     rng = np.random.default_rng(derive_seed(seed, "augmentation"))
     shape, rows = blueprint.shape, blueprint.training.batch_size
     gains = 1 + _GAIN * rng.standard_normal(rows + SLACK, np.float32)
+    if blueprint.training.strongly_augmented:
+        gains = np.exp(_STRONG_GAIN * rng.standard_normal(len(gains), np.float32)) * rng.choice(
+            np.float32([-1, 1]), len(gains)
+        )
     noise = _NOISE * rng.standard_normal(rows * shape.length * shape.channels + SLACK, np.float32)
     return [gains, noise]
 

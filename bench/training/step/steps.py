@@ -35,6 +35,7 @@ class Structure:
             bias_initializer="",
             label_smoothing=0.0,
             balance=0.0,
+            strongly_augmented=False,
             subject_balance=0.0,
         )
         return cls(replace(blueprint, blocks=blocks, training=training), precision)

@@ -183,7 +183,9 @@ def test_users_get_both_files_as_plain_dicts():
         read_sealed(file)[0] | {"format_version": FORMAT_VERSION}
         for file in (folder / "study.json", model_file(folder))
     )
-    assert load_results(folder).study == study | {"settings": study["settings"] | {"windows": False}}
+    assert load_results(folder).study == study | {
+        "settings": study["settings"] | {"windows": False, "few_subjects": False}
+    }
     assert Model(model_file(folder)).description == model | {"task": "classification", "any_length": False}
 
 
