@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import dataclass
+from datetime import date
 from itertools import pairwise
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from nas1d.bench.data.readers.names import bare, is_named
@@ -14,6 +14,8 @@ from nas1d.bench.data.readers.rates import TIME_NAME, rates_differ, unit_of_time
 CLOCK = r"(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)"
 
 _DATE = r"\d{4}-\d\d-\d\d"
+_DATED_CLOCK = re.compile(rf"(?:({_DATE})[T ])?{CLOCK}")
+_EPOCH = date(1970, 1, 1)
 _OTHER_TIME_NAME = r".*timestamp.*|(date|unix|epoch|relative|sample)?time(anddate)?(in)?(s|ms|us|ns|min)?|secs?|date"
 _SECONDS_IN_DAY = 86_400
 _EPOCH_SECONDS = (10**9, 5 * 10**9)  # from 2001 to 2128
@@ -56,19 +58,24 @@ def timing_of(times: NDArray[np.float64], name: str, stated_rate: float | None) 
     return Timing(stated_rate or rate, tuple(zip(firsts.tolist(), seconds[firsts].tolist(), strict=True)))
 
 
-def clock_seconds(cells: pl.Series) -> NDArray[np.float64]:
-    """Return the seconds of times such as `0:01.250`, `13:05:01.25` or `2024-01-31T13:05:01.25`."""
-    parts = cells.str.extract_groups(CLOCK).struct.unnest()
-    hours, minutes, seconds = (part.str.replace(",", ".", literal=True).cast(pl.Float64).to_numpy() for part in parts)
-    dates = cells.str.extract(f"({_DATE})").str.to_date("%Y-%m-%d", strict=False)
-    times = 3600 * np.nan_to_num(hours) + 60 * minutes + seconds
-    if dates.null_count() < len(dates):
-        # After a date, 13:05 is hours and minutes.
-        times = np.where(np.isnan(hours), 60 * times, times)
-        days = dates.cast(pl.Int32).cast(pl.Float64).to_numpy()
-        return np.asarray(times + _SECONDS_IN_DAY * (days - days[0]))
-    midnights = np.cumsum(np.diff(times, prepend=times[0]) < -_SECONDS_IN_DAY / 2)
-    return np.asarray(times + _SECONDS_IN_DAY * midnights)
+def clock_seconds(cell: str) -> float:
+    """Return the seconds of a time such as `0:01.250`, `13:05:01.25` or `2024-01-31T13:05:01.25`, or else NaN."""
+    match = _DATED_CLOCK.search(cell)
+    if not match:
+        return np.nan
+    day, hours, minutes, seconds = match.groups()
+    time = 3600 * int(hours or 0) + 60 * int(minutes) + float(seconds.replace(",", "."))
+    if not day:
+        return time
+    # After a date, 13:05 is hours and minutes.
+    return (time if hours else 60 * time) + _SECONDS_IN_DAY * (date.fromisoformat(day) - _EPOCH).days
+
+
+def across_midnights(seconds: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return times of day that go on counting after each midnight."""
+    steps = np.diff(seconds, prepend=seconds[0])
+    midnights = np.cumsum((steps < -_SECONDS_IN_DAY / 2) & (seconds < _SECONDS_IN_DAY))
+    return np.asarray(seconds + _SECONDS_IN_DAY * midnights)
 
 
 def clock_start(cell: str) -> str:

@@ -98,7 +98,7 @@ def find_text_layout(path: Path) -> TextLayout:
         )
     start = _first_sample(rows)
     width = mode(map(len, rows[start:]))
-    titles, units, header = _header(rows, start, width)
+    titles, units, header = _header(rows, start, width, separator)
     start += _is_numbered_header(rows[start:]) and not titles
     samples = rows[start:]
     has_decimal_commas = any("," in cell and is_number(cell) for row in samples for cell in row)
@@ -172,7 +172,7 @@ def _first_sample(rows: Sequence[Cells]) -> int:
     raise NoRecordError("it has no column of numbers; a record has a line for each sample, and a column for each lead")
 
 
-def _header(rows: Sequence[Cells], start: int, width: int) -> tuple[Cells, Cells, int]:
+def _header(rows: Sequence[Cells], start: int, width: int, separator: str) -> tuple[Cells, Cells, int]:
     """Return the columns' titles, their units, and the index of the first row that gives either."""
     titles: Cells = []
     units: Cells = []
@@ -190,14 +190,14 @@ def _header(rows: Sequence[Cells], start: int, width: int) -> tuple[Cells, Cells
     has_two_rows = fits(start - 1) and fits(start - 2) and len(rows[start - 2]) == width
     if has_two_rows and (are_units(rows[start - 1]) or lies_below_leads(start - 1)):
         start -= 1
-        units = [cell.strip("()[]") for cell in rows[start]]
+        units = [cell.strip("()[]-") for cell in rows[start]]
     if fits(start - 1):
         row = rows[start - 1]
         # One column may lie below a field, as in "Unit,mV" or "Unit: mV", and two below "Einheit,mV".
         stated = read_preamble([",".join(row)], has_decimal_commas=False)
         is_field = len(row) <= 2 and (stated.rate or stated.lead or stated.unit) and not is_time(row[0])
         # The last columns may be empty, but a title has more words than there are columns too.
-        is_as_wide = len(row) == width or (len(row) > width > 1 and any(map(is_ecg, row[width:])))
+        is_as_wide = len(row) == width or (len(row) > width > 1 and separator != " ")
         if is_as_wide and (not is_field or are_units(row) or units):
             start -= 1
             titles = row
