@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nas1d.bench.data.ecg.formats.generic.text_layout import is_clearly_a_record
 from nas1d.bench.data.ecg.formats.suffixes import ARRAY_SUFFIXES, RECORD_FORMATS, SIGNAL_SUFFIXES, TEXT_SUFFIXES
-from nas1d.bench.data.readers.array_files.rows import is_one_record
+from nas1d.bench.data.readers.array_files.rows import holds_records
 
 _HEAD_BYTES = 2**16
 _SIGNATURES = {
@@ -40,8 +40,11 @@ def format_of(path: Path) -> str:
     return path.suffix.lower()
 
 
-def is_raw_record(path: Path) -> bool:
-    """Return whether the file is one raw record, or the signal file of one. Text and arrays go by their content."""
+def is_raw_record(path: Path, prefer_records: bool = False) -> bool:
+    """Return whether the file is one raw record, or the signal file of one. Text and arrays go by their content.
+
+    `prefer_records` counts a stack of signals that could be either records or rows.
+    """
     suffix = path.suffix.lower()
     if suffix in SIGNAL_SUFFIXES and path.with_suffix(".hea").exists():
         return True
@@ -50,6 +53,6 @@ def is_raw_record(path: Path) -> bool:
     with suppress(OSError):  # its reader will say what is wrong
         content = format_of(path)
         if content in ARRAY_SUFFIXES:
-            return is_one_record(path)
+            return holds_records(path, prefer_records)
         return content in TEXT_SUFFIXES and is_clearly_a_record(path)
     return False

@@ -48,12 +48,15 @@ def read_array_file(path: Path, reading: ReadOptions) -> RawRows:
     return replace(rows, notes=rows.notes if file.named("lengths") else notes, channels=channels)
 
 
-def is_one_record(path: Path) -> bool:
-    """Return whether a file holds one record, and no rows. A bad file is left to the reader of rows to explain."""
+def holds_records(path: Path, prefer_records: bool) -> bool:
+    """Return whether a file holds one record, and no rows. A bad file is left to the reader of rows to explain.
+
+    With `prefer_records`, a stack of signals is records too, unless it is named x as rows are.
+    """
     with suppress(InputError):
         file = open_array_file(path)
         may_be_rows = file.named("lengths") or (len(file.shape) > 1 and file.named("x"))
-        return file.row_axis() is None and not may_be_rows
+        return (prefer_records or file.row_axis() is None) and not may_be_rows
     return False
 
 
