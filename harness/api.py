@@ -29,9 +29,10 @@ from nas1d.bench.results.reading import load_results
 from nas1d.harness import COMMAND
 from nas1d.harness.config.settings import flag
 from nas1d.harness.processes.fork_server import die_with_parent
+from nas1d.harness.workflows.annotate import annotate
 from nas1d.strategies.core.errors import InputError
 
-__all__ = ["InputError", "Model", "load_results", "search"]
+__all__ = ["InputError", "Model", "annotate", "load_results", "search"]
 
 
 def search(

@@ -14,7 +14,7 @@ from nas1d.strategies.core.errors import InputError
 Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 DATA_HELP = (
-    "an .npz, CSV, Parquet, Excel or .ts file, a folder with a _TRAIN and _TEST pair, "
+    "an .npz, CSV, Parquet, Excel, MATLAB, HDF5, ARFF or .ts file, a folder with a _TRAIN and _TEST pair, "
     "ptbxl:TASK, cinc2017, mitbih, ptbxl-bmi or ucr:NAME"
 )
 

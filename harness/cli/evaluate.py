@@ -4,6 +4,7 @@ import argparse
 from dataclasses import replace
 
 from nas1d.harness.cli import arguments
+from nas1d.harness.cli.model_input import add_model_input_flags, read_options
 from nas1d.harness.cli.selection import add_selection_flags, record_selection
 from nas1d.harness.config import parsers
 from nas1d.tui.common.text import printable
@@ -21,6 +22,7 @@ def add_parser(subparsers: arguments.Subparsers) -> None:
     arguments.add_setting_flags(parser, ["unit"])
     arguments.add_data_location_flags(parser)
     add_selection_flags(parser)
+    add_model_input_flags(parser)
 
 
 def execute(parsed: argparse.Namespace) -> int:
@@ -35,7 +37,7 @@ def execute(parsed: argparse.Namespace) -> int:
     text = evaluate(
         folder=parsed.model,
         source=parsed.data,
-        reading=reading,
+        reading=read_options(parsed, reading),
         selection=selection,
         table=parsed.labels,
         record=parsed.record,

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from nas1d.harness.cli import (
+    annotate,
     check_strategy,
     container,
     doctor,
@@ -36,6 +37,7 @@ _COMMANDS = (
     watch,
     report,
     predict,
+    annotate,
     evaluate,
     export,
     inspect,

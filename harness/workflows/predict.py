@@ -15,13 +15,16 @@ from nas1d.bench.data.readers.names import listed
 from nas1d.bench.data.reading import ReadOptions
 from nas1d.bench.inference.model import Model
 from nas1d.bench.inference.model_inputs import ModelInputs, validate_inputs, with_model_leads
+from nas1d.harness.workflows.model_records import FeatureTable
 from nas1d.harness.workflows.prediction_file import check_destination, save_table
 from nas1d.harness.workflows.prediction_table import log_smaller_unit, prediction_table
 from nas1d.strategies.core.errors import InputError, naming
 from nas1d.tui.common.text import counted, csv_text, log
 
 
-def predict(folder: Path, source: str, reading: ReadOptions, out: Path | None) -> None:
+def predict(
+    folder: Path, source: str, reading: ReadOptions, out: Path | None, table: FeatureTable | None = None
+) -> None:
     """Predict on a file of rows or on raw records, and save the table, or print it if there is no `out`."""
     model = Model(folder)
     if out:
@@ -32,7 +35,9 @@ def predict(folder: Path, source: str, reading: ReadOptions, out: Path | None) -
         # The readers of raw records are slow to import.
         from nas1d.harness.workflows.predict_records import predict_records
 
-        frame = predict_records(model, source, reading)
+        frame = predict_records(model, source, reading, table)
+    elif table:
+        raise InputError(f"{source} is rows already, with their own features; --labels goes with raw records")
     else:
         frame = _predict_rows(model, source, reading)
     if "parts" in frame.columns and not frame["parts"].count():

@@ -6,15 +6,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from nas1d.bench.results.files import refuse_other_files
 from nas1d.strategies.core.errors import InputError
 from nas1d.tui.common.clinical import NO_DEVICE
 from nas1d.tui.common.report_tables import ReportTable
-from nas1d.tui.common.text import printable
 from nas1d.tui.html.canvas import ReportFigure, as_svg
 from nas1d.tui.html.formats import write_tables
+from nas1d.tui.html.templates import render_page
 
 
 @dataclass(frozen=True)
@@ -69,13 +67,7 @@ class ReportFolder:
 
     def write(self, **content: object) -> None:
         """Write the tables and the page, which shows `content`, and delete what is left of the last report."""
-        templates = Environment(
-            loader=PackageLoader("nas1d.tui.html", "."),
-            autoescape=True,
-            undefined=StrictUndefined,
-            finalize=lambda value: printable(value) if type(value) is str else value,
-        )
-        page = templates.get_template(f"{self._kind}.html").render(**content, footer=NO_DEVICE)
+        page = render_page(self._kind, **content, footer=NO_DEVICE)
         for name, tables in self._tables.items():
             self._files.update(write_tables(self.path, name, tables))
         (self.path / "index.html").write_text(page, "utf-8")
