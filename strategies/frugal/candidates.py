@@ -30,7 +30,9 @@ class Candidate:
 def portfolio(context: Context, rng: random.Random) -> list[Candidate]:
     """Return the space's known good networks, moved to the nearest values that the study's choices leave."""
     configs: dict[Blueprint, Config] = {}
-    for wanted in context.space.portfolio(DataSummary(context.searched_rows, context.metric, context.signals)):
+    for wanted in context.space.portfolio(
+        DataSummary(context.searched_rows, context.metric, context.signals, context.shape.has_context)
+    ):
         config = context.space.nearest(wanted, rng)
         if context.is_new(config):
             configs.setdefault(context.blueprint(config), config)

@@ -29,6 +29,7 @@ class Shape:
     task: str = "classification"  # the name of a task in `bench.tasks`
     categorical: bool = True  # each label is the index of one class
     features: int = 0  # the number of side features
+    has_context: bool = False  # the second half of the channels is each beat less its record's typical beat
 
 
 @dataclass(frozen=True)
@@ -182,6 +183,7 @@ class Blueprint:
     per_series: bool = False  # each row's channels are standardised by themselves
     downsampling: int = 1  # this many samples are averaged into one, before random kernels
     windows: Windows | None = None  # None gives the network each row whole
+    first_channel: int = 0  # the network does not see the channels before this one
 
     @property
     def input_length(self) -> int:

@@ -23,13 +23,14 @@ _RIDGE_TRAINING = TrainingConfig(
 )
 
 
-def _is_trained(head: Value) -> bool:
+def is_trained(head: Value) -> bool:
+    """Return whether a network with this head is trained by gradients."""
     return head != "ridge"
 
 
 def _trained(name: str, values: tuple[Value, ...], bounds: tuple[float, float] = (1, 10**6)) -> Parameter:
     """Return a parameter that is active unless the head is a ridge regression."""
-    return Parameter(name, values, "head", _is_trained, bounds)
+    return Parameter(name, values, "head", is_trained, bounds)
 
 
 _LAYER = (
@@ -46,8 +47,8 @@ def _parameters(max_layers: int) -> tuple[Parameter, ...]:
     return (
         Parameter("head", ("average", "flatten", "max", "ridge")),
         Parameter("input/normalization", ("none", "series")),
-        Parameter("frozen/features", (1024, 2048, 4096, 8192), "head", lambda head: not _is_trained(head), (16, 10**5)),
-        Parameter("frozen/kernel", (7, 9, 11), "head", lambda head: not _is_trained(head), (3, 99)),
+        Parameter("frozen/features", (1024, 2048, 4096, 8192), "head", lambda head: not is_trained(head), (16, 10**5)),
+        Parameter("frozen/kernel", (7, 9, 11), "head", lambda head: not is_trained(head), (3, 99)),
         # The stem's stride is whatever brings the signal to this many positions, so a network suits any length.
         _trained("stem/positions", (20, 40, 80, 160, 320)),
         _trained("stem/filters", (16, 24, 32, 48, 64)),
@@ -67,7 +68,7 @@ def _parameters(max_layers: int) -> tuple[Parameter, ...]:
 
 def _blueprint(config: Config, shape: Shape) -> Blueprint:
     per_series = config["input/normalization"] == "series" and shape.length > 1
-    if not _is_trained(config["head"]):
+    if not is_trained(config["head"]):
         downsampling = ceil(shape.length / _RANDOM_KERNEL_POSITIONS)
         length, width = shape.length // downsampling, int(config["frozen/features"])
         kernels = Block(
@@ -83,7 +84,8 @@ def _blueprint(config: Config, shape: Shape) -> Blueprint:
         )
         head = Block(width, shape.outputs)
         return with_features(Blueprint(shape, (kernels, head), _RIDGE_TRAINING, per_series, downsampling))
-    blocks = list(_convolutions(config, shape))
+    first_channel = shape.channels // 2 if config.get("input/channels") == "second_half" else 0
+    blocks = list(_convolutions(config, replace(shape, channels=shape.channels - first_channel)))
     pooling = "none" if config["head"] == "flatten" or blocks[-1].length == 1 else f"global_{config['head']}"
     blocks[-1] = blocks[-1].changed(pooling=pooling, dropout=float(config["dense/dropout"]))
     if units := int(config["dense/units"]):
@@ -103,7 +105,8 @@ def _blueprint(config: Config, shape: Shape) -> Blueprint:
         strongly_augmented=config["training/augmentation"] == "strong",
         subject_balance=_BALANCES[str(config.get("training/subject_weights", "none"))],
     )
-    return with_features(Blueprint(shape, (*blocks, Block(blocks[-1].out_size, shape.outputs)), training, per_series))
+    blocks.append(Block(blocks[-1].out_size, shape.outputs))
+    return with_features(Blueprint(shape, tuple(blocks), training, per_series, first_channel=first_channel))
 
 
 def _convolutions(config: Config, shape: Shape) -> Iterator[Block]:

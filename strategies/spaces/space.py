@@ -78,6 +78,7 @@ class DataSummary:
     rows: int
     metric: str
     signals: SignalSummary | None = None  # measured only where rows are long
+    has_context: bool = False  # as in `Shape`
 
 
 @dataclass(frozen=True)
