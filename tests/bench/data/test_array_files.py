@@ -156,6 +156,15 @@ def test_a_file_that_is_cut_short_is_refused(save):
             find_entries(path)[0].read()
 
 
+def test_a_matlab_file_with_a_wrong_type_is_refused_before_scipy_crashes_on_it(tmp_path):
+    scipy.io.savemat(tmp_path / "a.mat", {"study": {"x": X, "y": Y}})
+    content, tag = (tmp_path / "a.mat").read_bytes(), X.nbytes.to_bytes(4, "little")
+    for kind in (8, 14, 200):
+        (tmp_path / "a.mat").write_bytes(content.replace(b"\x09\0\0\0" + tag, kind.to_bytes(4, "little") + tag))
+        with pytest.raises(InputError, match="damaged"):
+            load_dataset(str(tmp_path / "a.mat"))
+
+
 def test_too_many_values_are_refused_before_they_are_loaded(tmp_path, monkeypatch):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("x", (30, 10**11), "f4", chunks=(1, 1000))

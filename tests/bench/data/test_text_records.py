@@ -55,7 +55,7 @@ TIMED = {
     "empty rows": timed("time", TIMES).replace("\n", "\n  \n") + ",,\n,,\n",
     "index": "Sampling rate: 250 Hz\n" + FRAME.to_csv(),
     "rate column": FRAME.assign(fs=250).to_csv(index=False),
-    "comments": "# fs = 250\n# II(mV) V1(mV)\n" + lines("  {:9.4f} {:9.4f}", *X.T),
+    "comments": "# fs = 250\n# II (mV) V1 [mV]\n" + lines("  {:9.4f} {:9.4f}", *X.T),
     "physionet": "'Elapsed time','II','V1'\n'hh:mm:ss.mmm','mV','mV'\n" + lines("'0:{:06.3f}',{},{}", TIMES, *X.T),
     "microvolts": "t,II_uV,V1_uV\n" + lines("{},{},{}", TIMES, *(1000 * X.T)),
 }
@@ -99,6 +99,12 @@ def test_bare_numbers_keep_every_sample_and_column(tmp_path_factory, columns, se
     np.savetxt(path, x, fmt=form, delimiter=separator, newline=newline)
     [entry] = find_entries(path, AT_250)
     np.testing.assert_array_equal(samples(entry.read()), x)
+
+
+@pytest.mark.parametrize("header", ["Lead II (uV)", "II_uV", "II\nuV", "Lead: II\nUnit: uV", '"ECG II [µV]"'])
+def test_a_single_column_has_its_name_and_unit(tmp_path, header):
+    lead = read(tmp_path, "\n".join([header, *MICROVOLTS]), AT_250).leads["ii"]
+    np.testing.assert_allclose(lead.samples, X[:, 0], atol=1e-6)
 
 
 def test_pandas_numbered_header_is_no_sample(tmp_path):

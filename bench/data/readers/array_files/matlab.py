@@ -21,12 +21,18 @@ from nas1d.bench.data.readers.array_files.hdf5 import ELSEWHERE, is_stored_here,
 from nas1d.bench.data.readers.array_files.variable import Contents, Variable
 from nas1d.strategies.core.errors import InputError
 
+ByteOrder = Literal["little", "big"]
+
 MAX_UNPACKED_BYTES = 4 * 10**9
 
 _OBJECT = "is a MATLAB object, which is never loaded (convert it with table2array, cellstr or double)"
 _NOT_PLAIN = "is neither a full array of real numbers nor a list of texts"
 _HEADER_BYTES = 128
-_COMPRESSED = 15  # the type of an element that zlib has packed
+# The types of a file's elements, and the classes of its arrays.
+_MATRIX, _COMPRESSED = 14, 15
+_VALUE_TYPES = frozenset([*range(1, 8), 9, 12, 13, 16, 17, 18])
+_CHARACTERS, _SPARSE, _NUMBERS = 4, 5, range(6, 16)
+_COMPLEX_FLAG = 0x800
 _PIECE_BYTES = 2**14
 _MAX_CELLS = 10**6
 _MAX_TEXT_LENGTH = 10**4
@@ -42,7 +48,7 @@ def matlab_contents(path: Path) -> Contents:
         return contents
     try:
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            _check_size(file)
+            _check_contents(file)
             loaded = scipy.io.loadmat(file)
     except InputError:
         raise
@@ -56,8 +62,8 @@ def matlab_contents(path: Path) -> Contents:
     return contents
 
 
-def _check_size(file: IO[bytes]) -> None:
-    """Refuse a file that would unpack to too much. A structure's shape does not tell how large its fields are."""
+def _check_contents(file: IO[bytes]) -> None:
+    """Refuse a file that is damaged, or would unpack to too much. A structure's shape does not tell its size."""
     # The listing fails on a file that holds an object.
     with contextlib.suppress(TypeError):
         for _, shape, kind in scipy.io.whosmat(file):
@@ -66,16 +72,40 @@ def _check_size(file: IO[bytes]) -> None:
     size = file.seek(0, 2)
     if scipy.io.matlab.matfile_version(file)[0] == 1:
         file.seek(_HEADER_BYTES - 2)
-        order: Literal["little", "big"] = "little" if file.read(2) == b"IM" else "big"
+        order: ByteOrder = "little" if file.read(2) == b"IM" else "big"
         size = 0
         while size <= MAX_UNPACKED_BYTES and (tag := file.read(8)):
             kind, length = int.from_bytes(tag[:4], order), int.from_bytes(tag[4:], order)
             end = file.tell() + length
+            if kind == _MATRIX:
+                _check_matrix(file, end, order)
             size += _unpacked_size(file, length) if kind == _COMPRESSED else length
             file.seek(end)
     if size > MAX_UNPACKED_BYTES:
         raise InputError(f"it unpacks to over {MAX_UNPACKED_BYTES:,} bytes; split it, or save it with -v7.3")
     file.seek(0)
+
+
+def _check_matrix(file: IO[bytes], end: int, order: ByteOrder) -> None:
+    """Check the types of an array's parts, since SciPy crashes at a wrong one. A packed array has a checksum."""
+    kinds, flags = [], 0
+    while file.tell() < end:
+        start = file.tell() + 8
+        kind, length, first = (int.from_bytes(file.read(4), order) for _ in range(3))
+        if kind >> 16:  # a small part lies within its tag
+            kind, length = kind & 0xFFFF, 0
+        if kind not in (*_VALUE_TYPES, _MATRIX) or start + length > end:
+            raise ValueError("an array has a part of no known type")
+        flags = flags if kinds else first
+        kinds.append(kind)
+        if kind == _MATRIX:
+            file.seek(start)
+            _check_matrix(file, start + length, order)
+        file.seek(start + length + -length % 8)
+    # Its flags, its shape and its name come before its values.
+    parts = {_CHARACTERS: 4, _SPARSE: 6, **dict.fromkeys(_NUMBERS, 4)}.get(flags & 0xFF)
+    if parts and (_MATRIX in kinds or len(kinds) != parts + bool(flags & _COMPLEX_FLAG)):
+        raise ValueError("an array lacks its values")
 
 
 def _unpacked_size(file: IO[bytes], length: int) -> int:
@@ -89,8 +119,8 @@ def _unpacked_size(file: IO[bytes], length: int) -> int:
 def _add_loaded(contents: Contents, name: str, value: Any) -> None:
     """Add what SciPy has loaded. It gives each kind of object as a subclass of the array."""
     if type(value) is not np.ndarray:
-        # An object of the newer kind hides its name in its first field.
-        title = value.flat[0][0].decode(errors="replace") if name == "None" else name
+        # SciPy does not tell the name of an object of the newer kind.
+        title = "a variable" if name == "None" else name
         contents.unread[title] = _OBJECT if isinstance(value, np.ndarray) else _NOT_PLAIN
     elif value.dtype.names and value.size == 1:
         for part in value.dtype.names:

@@ -24,6 +24,7 @@ SIGNAL, TIME, RATE, KEY, LABEL, COUNTER, TEXT = "signal", "time", "rate", "key",
 
 _HEAD_BYTES = 2**15
 _MAX_LINES = 200
+_SAMPLE_LINES = 50
 _LAST_LINES = 20  # of those; they lie below any preamble, and show how the samples are written
 _MAX_COLUMNS = 300
 _MIN_SAMPLES = 16
@@ -31,6 +32,7 @@ _MAX_AXES = 6
 _KEY_NAME = "|".join([names.RECORD, names.SUBJECT, names.PERSON_NAME, names.GROUP, names.ID, names.SPLIT])
 _COUNTER_NAME = rf"{names.INDEX}|samples?(nr|num|number|index)?|[in]|count(er)?|frame"
 _SPAN_NAME = r"(start|end|stop|onset|duration)(time|sample)?(s|ms|sec|seconds)?"
+_SPACE_IN_TITLE = re.compile(r"(?i)(?<=[^\W_]) (?=[(\[])|(?<=\blead) (?=\w)")  # as in "Lead II (mV)"
 _UNIT_CELL = rf"{VOLTAGE}|[(\[].*[)\]]|s|sec|seconds|ms|g|hh:mm.*"
 
 Cells = list[str]
@@ -90,7 +92,9 @@ def find_text_layout(path: Path) -> TextLayout:
         raise InputError("the file is empty; export or copy it again")
     texts = [line.lstrip("#% ") for line in lines.values()]
     separator = _find_separator(texts)
-    rows = [_cells(text, separator) for text in texts]
+    # Below the first line of numbers, a few more are enough, and a folder may have thousands of files.
+    numeric = (index for index, text in enumerate(texts) if re.fullmatch(r"[-+\d.,;\se]+", text))
+    rows = [_cells(text, separator) for text in texts[: next(numeric, len(texts)) + _SAMPLE_LINES]]
     if not rows or max(map(len, rows)) > _MAX_COLUMNS:
         raise NoRecordError(
             "its lines are too long for a record, which has a line for each sample and a column for each lead; "
@@ -142,8 +146,10 @@ def _is_one_decimal_column(lines: Sequence[str]) -> bool:
 
 def _cells(line: str, separator: str) -> Cells:
     """Return a line's cells without their quotes, and without the empty ones at its end."""
+    if separator == " ":
+        line = _SPACE_IN_TITLE.sub("", line.strip())
     # PhysioNet's converter quotes with apostrophes.
-    cells = [cell.strip("'") for cell in split_line(line.strip() if separator == " " else line, separator)]
+    cells = [cell.strip("'") for cell in split_line(line, separator)]
     while cells and not cells[-1]:
         cells.pop()
     return cells
