@@ -85,7 +85,7 @@ def test_export_is_checked_with_gaps_in_the_features(model, form):
 
 def test_python_takes_named_columns_or_a_bare_array(tmp_path):
     (tmp_path / "ridge.toml").write_text(RIDGE)
-    model = search(X, Y, features=SIDE, config=tmp_path / "ridge.toml", gpus="none", verbose=False)
+    model = search(X, Y, features=SIDE, config=tmp_path / "ridge.toml", budget=10, gpus="none", verbose=False)
     assert Model(model.folder).feature_names == ("age", "sex (F=0, M=1)")
     assert np.mean(model.predict(X, features=TABLE) == Y) > 0.8
     coded = np.column_stack([SIDE["age"], SIDE["sex"] == "M"])
