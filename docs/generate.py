@@ -16,6 +16,7 @@ from nas1d.harness.config.presets import PRESETS, SEARCH
 from nas1d.harness.config.settings import OPTIONS, SEARCH_OPTIONS
 from nas1d.strategies.spaces import SPACES
 from nas1d.strategies.spaces.space import Parameter
+from nas1d.strategies.spaces.subjects import SUBJECT_PARAMETERS
 from nas1d.strategies.spaces.windows import WINDOW_PARAMETERS
 
 DOCS = Path(__file__).parent
@@ -121,6 +122,7 @@ def generated_parts() -> dict[str, str]:
         "presets": presets_table(),
         "quick choices": markdown_table(["Parameter", "Values"], quick_choices),
         **{f"space {name}": space_table(name, space.parameters) for name, space in SPACES.items()},
+        "subjects": space_table("subjects", SUBJECT_PARAMETERS),
         "windows": space_table("windows", WINDOW_PARAMETERS),
         **{f"table {name}": columns_table(name) for name in SCHEMAS},
     }

@@ -90,7 +90,8 @@ class Dataset:
     def shape(self) -> Shape:
         """Return what a search space needs to know of the data."""
         shape = self.task.shape(self.inputs.longest, self.inputs.channels, self.classes)
-        return replace(shape, features=len(self.feature_names))
+        has_context = bool(self.preparation.recipe and self.preparation.recipe.context)
+        return replace(shape, features=len(self.feature_names), has_context=has_context)
 
     @property
     def labels(self) -> Texts:

@@ -91,10 +91,11 @@ def name_for(title: str) -> str:
     return re.sub(r"[^\w-]+", "-", title).strip("_-")[:40] or "data"
 
 
-def holds_records(source: str, reading: ReadOptions | None = None) -> bool:
+def holds_records(source: str, reading: ReadOptions | None = None, prefer_records: bool = False) -> bool:
     """Return whether the source is a raw record, or a folder that can only hold raw records.
 
-    A file that could be rows too is records if the user gives its rate, its unit or its leads.
+    A file that could be rows too is records if the user gives its rate, its unit or its leads. So is a stack
+    of signals with `prefer_records`, which a model that reads raw records sets, to check their rate and leads.
     """
     path = Path(source).expanduser()
     if reading and reading.file_defaults:
@@ -103,7 +104,7 @@ def holds_records(source: str, reading: ReadOptions | None = None) -> bool:
         return True
     if path.is_dir():
         return not (source in RECORD_SETS or has_pair(path))
-    return path.is_file() and is_raw_record(path)
+    return path.is_file() and is_raw_record(path, prefer_records)
 
 
 def read_source(source: str, reading: ReadOptions) -> tuple[str, RawRows]:

@@ -72,6 +72,8 @@ def _logits(blueprint: Blueprint, scaling: Scaling, x: Any, features: Any) -> An
     x = _scaled(x, scaling)
     if blueprint.windows:
         x = downsample(x, blueprint.windows)
+    if blueprint.first_channel:
+        x = x[:, :, blueprint.first_channel :]
     if blueprint.per_series:
         x = layers.LayerNormalization(axis=1, epsilon=SERIES_EPSILON, center=False, scale=False)(x)
     if blueprint.downsampling > 1:

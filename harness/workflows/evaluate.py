@@ -43,7 +43,7 @@ def evaluate(
         from nas1d.tui.html.folder import ReportFolder
 
         page = ReportFolder(out, "evaluation")
-    if holds_records(source, reading):
+    if holds_records(source, reading, prefer_records=model.recipe is not None):
         with naming(source):
             applied = preprocessing_for_records(model)
         title = Path(source).resolve().stem

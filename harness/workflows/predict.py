@@ -31,7 +31,7 @@ def predict(
         check_destination(out)
     if model.metadata.synthetic:
         log("This model was trained on SYNTHETIC data.")
-    if holds_records(source, reading):
+    if holds_records(source, reading, prefer_records=model.recipe is not None):
         # The readers of raw records are slow to import.
         from nas1d.harness.workflows.predict_records import predict_records
 

@@ -34,6 +34,8 @@ def layer_rows(blueprint: Blueprint) -> list[list[str]]:
         rows.insert(0, [f"average of each {blueprint.downsampling} samples", "", ""])
     if blueprint.per_series:
         rows.insert(0, ["standardise each series", "", ""])
+    if blueprint.first_channel:
+        rows.insert(0, [f"channels from number {blueprint.first_channel + 1} on", "", ""])
     if windows := blueprint.windows:
         filtered = f"low-pass filter, 1 sample in {windows.downsampling}" if windows.downsampling > 1 else ""
         rows.insert(
@@ -101,7 +103,7 @@ def training_summary(blueprint: Blueprint) -> Iterator[str]:
     if training.subject_balance:
         yield "subject weights"
     if training.augmented:
-        yield "augmentation"
+        yield "strong augmentation" if training.strongly_augmented else "augmentation"
     if blueprint.windows:
         yield "random crops"
         sizes = vars(blueprint.windows.augmentation)

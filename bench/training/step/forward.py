@@ -85,6 +85,8 @@ def _through_blocks(
 
 
 def _normalised(blueprint: Blueprint, x: Tensor) -> Tensor:
+    if blueprint.first_channel:
+        x = x[..., blueprint.first_channel :]
     if not blueprint.per_series:
         return x
     x = x - ops.mean(x, axis=2, keepdims=True)

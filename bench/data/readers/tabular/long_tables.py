@@ -11,7 +11,8 @@ from nas1d.strategies.core.errors import InputError
 
 HOW_TO_WIDEN = (
     "each row must hold one whole signal and its label. Pivot it to columns such as I_0, I_1, ..., II_0, ..., or save "
-    "rows x length x channels with numpy.savez(file, x=..., y=..., groups=...)"
+    "rows x length x channels with numpy.savez(file, x=..., y=..., groups=...). If it is one recording, run prepare "
+    "on it, or give predict its --rate"
 )
 
 _CLOCK_NAME = r"time(stamp)?(s|ms|sec|seconds)?"
