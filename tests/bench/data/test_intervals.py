@@ -110,6 +110,8 @@ def test_typed_times_are_read_and_a_column_gives_the_records_start(records, prep
         ("label,start,end\nsit,0:00:00,0:00:04", "may be a time of day, or"),
         ("label,start,end\nsit,01/02/2024 10:00,01/02/2024 11:00", "is not a time such as"),
         ("label,start_elapsed,end_elapsed\nsit,0:00,1:30", "is not a time such as 0:01:30"),
+        ("label;start_ms;end_ms\nsit;0;4.000", "decimals or thousands"),
+        ('label,start_s,end_s\nsit,0,"1,250"', "decimals or thousands"),
         ("label,start_s,end_ms\nsit,0,4", "make them agree"),
         ("label,start_s,end_s\nsit,0,4\nwalk,6,5", "row 3, column 'end_s': the interval ends before"),
         ("label,start_s,end_s\nsit,0,4\nwalk,6,", "row 3, column 'end_s'"),

@@ -155,7 +155,7 @@ def _column_unit(sheet: Sheet, column: int, given: str | None) -> str:
         raise InputError(
             f"column {title} has no unit; give --time-unit ({', '.join(_SECONDS_IN)}), or name it as in start_s"
         )
-    if re.search(r"(?i)\d[-/.]\d+[-/.]\d|[ap]m", first):
+    if re.search(r"(?i)\d[-/.]\d+[-/.]\d|\d{4} |[ap]m", first):
         return CLOCK
     raise InputError(
         f"{first[:40]!r} in column {title} may be a time of day, or the time since the record's start; "
@@ -177,6 +177,16 @@ def _durations(sheet: Sheet, column: int, start_unit: str) -> Seconds:
     return _read_column(sheet, column, unit or "s").starts
 
 
+def _refuse_thousands(sheet: Sheet, column: int, cells: pl.Series, unit: str) -> None:
+    """Refuse a column in which every point or comma may as well mark thousands. Seconds often have three decimals."""
+    marks = "[.,]" if unit in (SAMPLES, "ms") else ","
+    is_marked = cells.str.contains(marks)
+    if is_marked.any() and cells.str.contains(rf"^(0|[1-9]\d{{0,2}}({marks}\d{{3}})*)$").all():
+        row = is_marked.arg_true()[0]
+        problem = f"{cells[row]!r} may have decimals or thousands; write it as 1250 or 1.25"
+        raise sheet.cell_error(row, column, problem)
+
+
 def _read_column(sheet: Sheet, column: int, unit: str) -> Times:
     """Return one column's times, as both the starts and the ends."""
     cells = _cells(sheet, column)
@@ -186,6 +196,7 @@ def _read_column(sheet: Sheet, column: int, unit: str) -> Times:
         if is_invalid.any():
             row = int(is_invalid.argmax())
             raise sheet.cell_error(row, column, f"{cells[row][:40]!r} is not a number; correct it or delete the row")
+        _refuse_thousands(sheet, column, cells, unit)
         return Times(values, values, unit)
     moments: list[Moment] = []
     for row, cell in enumerate(cells):
