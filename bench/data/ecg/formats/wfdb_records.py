@@ -30,8 +30,8 @@ def read_wfdb(path: Path) -> tuple[list[Lead], dict[str, Any]]:
     """Return a record's leads, and its fields by name."""
     lines, comments = header_lines(path)
     if (plain := plain_header(lines)) and (leads := _read_plain(path.parent, plain)):
-        start = plain.start
-        return leads, _fields(start and start.date(), start and start.time(), comments, {})
+        day, clock = (plain.start.date(), plain.start.time()) if plain.start else (None, None)
+        return leads, _fields(day, clock, comments, {})
     with _standard_copy(path, lines) as copy:
         header = wfdb.read_header(copy)
         comments = comments or list(header.comments)  # a JSON header holds its own

@@ -88,7 +88,7 @@ def _check_contents(file: IO[bytes]) -> None:
 
 def _check_matrix(file: IO[bytes], end: int, order: ByteOrder) -> None:
     """Check the types of an array's parts, since SciPy crashes at a wrong one. A packed array has a checksum."""
-    kinds, flags = [], 0
+    kinds, flags = list[int](), 0
     while file.tell() < end:
         start = file.tell() + 8
         kind, length, first = (int.from_bytes(file.read(4), order) for _ in range(3))

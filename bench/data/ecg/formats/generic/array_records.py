@@ -101,7 +101,7 @@ def _as_number(text: str) -> NDArray[np.float64]:
 
 def _units(file: ArrayFile, count: int) -> list[str]:
     """Return each channel's unit, which is empty where the file states none."""
-    stated = {
+    stated: dict[str, list[str]] = {
         name: array.read().ravel().tolist()
         for name, array in file.variables.items()
         if array.is_text and is_named(name.rpartition("/")[2], UNIT_NAME)

@@ -42,16 +42,14 @@ def completed(leads: list[Lead], defaults: FileDefaults) -> Completion:
         notes.append(f"Files that state no rate are taken to be sampled at {defaults.rate:g} Hz (--file-rate).")
     if not defaults.unit and not all(lead.unit for lead in leads):
         lacking["unit"] = "--file-unit"
-        notes.append("Files that state no unit are read as they are, and match no model in mV; --file-unit gives one.")
+        notes.append("Files that state no unit are read as they are; --file-unit gives one.")
     names = [lead.name for lead in leads]
     if not any(names):
         if defaults.leads and len(defaults.leads) != len(leads):
             raise ValueError(f"--file-leads names {len(defaults.leads)} leads, and it has {len(leads)}; name each one")
         if not defaults.leads:
             lacking["leads"] = "--file-leads"
-            notes.append(
-                "Files that name no leads are matched by the order of their channels; --file-leads names them."
-            )
+            notes.append("Files that name no channels are matched by their order; --file-leads names them.")
         names = list(defaults.leads) or names
     # With the count in each name, a model never takes the first three of six unnamed channels for its own.
     count = f" of {len(leads)}" if len(leads) > 1 else ""

@@ -116,7 +116,6 @@ def find_text_layout(path: Path) -> TextLayout:
     )
     layout = TextLayout(separator, has_decimal_commas, list(lines)[start], columns, preamble)
     _refuse_table(layout, samples)
-    _refuse_thousands([cell for position in layout.with_role(SIGNAL) for cell in described[position][2]])
     return layout
 
 
@@ -258,13 +257,6 @@ def _names_a_lead(name: str) -> bool:
 
 def _is_lead(column: Column) -> bool:
     return _names_a_lead(column.name) or re.fullmatch(VOLTAGE, column.unit) is not None
-
-
-def _refuse_thousands(cells: Sequence[str]) -> None:
-    """Refuse a few numbers such as 1,004 among whole ones."""
-    marked = [cell for cell in cells if "," in cell or "." in cell]
-    if 0 < 2 * len(marked) < len(cells) and all(re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", cell) for cell in marked):
-        raise InputError(f"the mark in {marked[0]!r} may be for decimals or thousands; save it with no thousands marks")
 
 
 def _refuse_table(layout: TextLayout, samples: Sequence[Cells]) -> None:

@@ -56,10 +56,12 @@ def read_text_record(path: Path) -> tuple[list[Lead], dict[str, Any]]:
         )
         for position in signals
     ]
+    for lead in leads:
+        _refuse_thousands(lead.samples)
     return leads, preamble.fields | _column_fields(table, layout)
 
 
-def _read_table(content: bytes, layout: TextLayout) -> NDArray[np.floating]:
+def _read_table(content: bytes, layout: TextLayout) -> NDArray[Any]:
     """Return the samples x columns. A column of keys or labels is 1 where it differs from its first cell."""
     width = len(layout.columns)
     require_within_limit([content.count(b"\n"), width], "split it into shorter records")
@@ -81,7 +83,7 @@ def _read_table(content: bytes, layout: TextLayout) -> NDArray[np.floating]:
 
 def _read_by_cell(content: bytes, layout: TextLayout) -> NDArray[np.float64]:
     """Read a table that is not only plain numbers. That is slower, but names an invalid cell."""
-    lines = map(bytes.decode, islice(io.BytesIO(content), layout.first_line, None))
+    lines = (line.decode() for line in islice(io.BytesIO(content), layout.first_line, None))
     if layout.separator == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
     reader = csv.reader(lines, delimiter=layout.separator, skipinitialspace=True)
@@ -120,6 +122,15 @@ def _cell_parser(column: Column, has_decimal_commas: bool) -> Callable[[str], fl
     marks = {",": ".", ".": ","} if has_decimal_commas else {}
     spelling = str.maketrans({"\N{MINUS SIGN}": "-", "'": " ", **marks})
     return lambda cell: float(cell.translate(spelling))
+
+
+def _refuse_thousands(samples: NDArray[np.float32]) -> None:
+    """Refuse whole numbers that near 1,000 and then fall to fractions such as 1.004, as a spreadsheet shows 1004."""
+    sizes = np.abs(samples)
+    is_whole = sizes == np.rint(sizes)
+    fractions = sizes[~is_whole & (sizes > 0)]
+    if 0 < 2 * len(fractions) < len(sizes) and fractions.min() > 1 and 500 < sizes[is_whole].max(initial=0) < 1000:
+        raise ValueError(f"in {fractions[0]:.3f} the mark may be for decimals or thousands; save it with no such marks")
 
 
 def _has_clock_times(column: Column) -> bool:
