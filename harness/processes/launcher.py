@@ -26,6 +26,7 @@ from nas1d.harness.processes.fork_server import (
     die_with_parent,
     serve,
 )
+from nas1d.harness.processes.keras_import import import_keras
 from nas1d.strategies.core.errors import InputError
 
 _PRELOADED = (
@@ -124,21 +125,10 @@ def _call_requested(connection: Connection) -> None:
     connection.send(reply)
 
 
-def _import_keras() -> None:
-    """Import Keras without the libraries that it loads only because they are installed, which take a second."""
-    unused = {"jax", "matplotlib", "pandas", "sklearn"} - {os.environ["KERAS_BACKEND"], *sys.modules}
-    modules: dict[str, Any] = sys.modules
-    # An entry of None makes an import fail as if the library were not installed.
-    modules.update(dict.fromkeys(unused))
-    importlib.import_module("keras")
-    for name in unused:
-        del modules[name]
-
-
 def _main(descriptor: str, parent_pid: str, *preloaded: str) -> None:
     """Import the libraries, and then serve the coordinator over the connection that has this file descriptor."""
     die_with_parent(int(parent_pid))
-    _import_keras()
+    import_keras()
     for module in preloaded:
         importlib.import_module(module)
     # Collections in the children would otherwise walk, and so copy, every imported object.

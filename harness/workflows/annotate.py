@@ -64,12 +64,19 @@ def annotate(
 def annotate_command(folder: Path, source: Path, reading: ReadOptions, table: FeatureTable | None, out: Path) -> str:
     """Annotate the records, save the files, and return what to print."""
     model = Model(folder)
-    timelines = run_annotation(model, source, reading, table=table, out=out, verbose=True)
+    timelines = run_annotation(model, source, reading, table=table, out=out, verbose=True, is_command=True)
     return f"{describe_annotations(timelines, model.metadata.classes)}\n\nThe report is {out / 'index.html'}"
 
 
 def run_annotation(
-    model: Model, source: Path, reading: ReadOptions, *, table: FeatureTable | None, out: Path | None, verbose: bool
+    model: Model,
+    source: Path,
+    reading: ReadOptions,
+    *,
+    table: FeatureTable | None,
+    out: Path | None,
+    verbose: bool,
+    is_command: bool = False,
 ) -> "list[Timeline]":
     """Return the timeline of each record that could be annotated, and save the files if there is an `out`."""
     # The readers of raw records are slow to import.
@@ -81,7 +88,9 @@ def run_annotation(
     entries = find_records(source, framing.config, reading, table)
     if model.metadata.synthetic:
         log("This model was trained on SYNTHETIC data.")
-    annotations = annotate_records(model, framing, entries, with_strips=folder is not None, verbose=verbose)
+    annotations = annotate_records(
+        model, framing, entries, with_strips=folder is not None, verbose=verbose, is_command=is_command
+    )
     if not annotations.timelines:
         raise InputError(f"{source}: no record could be annotated\n{describe_failures(annotations.failures)}")
     if annotations.failures:

@@ -17,6 +17,7 @@ from nas1d.bench.data.ecg.entries import RecordEntry
 from nas1d.bench.data.progress import with_progress
 from nas1d.bench.inference.model import Model
 from nas1d.bench.inference.screening import refuse_unconverted
+from nas1d.harness.processes.keras_import import import_keras
 from nas1d.harness.processes.quiet import quiet_libraries
 from nas1d.harness.processes.workers import on_every_core
 from nas1d.harness.workflows.model_records import refuse_absent_features
@@ -28,9 +29,12 @@ _STRIPS_OF_FEW = 3  # for each label; more records get one each
 
 
 def annotate_records(
-    model: Model, framing: Framing, entries: list[RecordEntry], with_strips: bool, verbose: bool
+    model: Model, framing: Framing, entries: list[RecordEntry], with_strips: bool, verbose: bool, is_command: bool
 ) -> Annotations:
-    """Annotate each record. A problem with one is noted, so that the others go on."""
+    """Annotate each record. A problem with one is noted, so that the others go on.
+
+    Only a command, whose process is its own, may import Keras without its optional parts.
+    """
     result = Annotations()
     try:
         records = list(_checked_records(framing, entries, result.failures))
@@ -41,6 +45,8 @@ def annotate_records(
             return result
         # The workers get a model of their own, which has not loaded Keras and so is light to send.
         signals = on_every_core(partial(read_chunk, Model(model.folder), framing), chunks)
+        if is_command:
+            signals = _after_importing_keras(signals)
         if verbose:
             signals = iter(with_progress(signals, len(chunks), "Annotating", "chunks"))
         scorer = ChunkScorer(model, framing)
@@ -69,6 +75,14 @@ def _checked_records(framing: Framing, entries: list[RecordEntry], failures: dic
             failures[entry.key] = outcome.reason
         else:
             yield outcome
+
+
+def _after_importing_keras(signals: Iterator[ChunkSignal | Failure]) -> Iterator[ChunkSignal | Failure]:
+    """Yield the chunks, and import Keras once the workers have been forked and are reading ahead."""
+    for signal in signals:
+        with quiet_libraries():
+            import_keras()
+        yield signal
 
 
 def _annotate(

@@ -111,6 +111,18 @@ def test_beats_that_had_their_records_label_are_smoothed_and_time_without_beats_
     assert spans(episodes, "unreadable: no beat found") == near([81.7, 86.5], within=0.1)
 
 
+def test_a_model_of_whole_records_slides_along_and_pads_what_is_shorter(tmp_path):
+    model = height_model(tmp_path / "model", fields={"unequal_lengths": True, "shortest": 500})
+    write_wfdb(tmp_path / "a", {"ECG": recording(120, (30, 60, 2), (100, 104, np.nan), (110, 116, np.nan))}, RATE)
+    episodes = annotate(model, tmp_path / "a.hea")
+    assert spans(episodes, "high") == near([30, 60], within=5)
+    assert episodes.drop("record").rows()[-3:] == [
+        ("low", 104, 110),
+        ("unreadable: missing signal", 110, 116),
+        ("unreadable: too short", 116, 120),
+    ]
+
+
 def test_an_ecgs_offset_and_drift_change_nothing(window_model, tmp_path):
     x = recording(120, (40, 80, 2))
     write_wfdb(tmp_path / "level", {"ECG": x}, RATE)

@@ -59,10 +59,10 @@ def save_model(folder, network, recipe, classes, /, **fields):
 def height_model(folder, classes=("low", "high"), task="classification", fields=None, **settings):
     """Save a model that gives the second class where a row's first channel spans over 1.8.
 
-    With the task multilabel, the first label is that, and the second is a span of over 3.
+    With the task multilabel, the first label is that, and the second is a span of over 3. A whole record is 10 s.
     """
     recipe = PreprocessingConfig(**ECG | settings)
-    signal = keras.Input((recipe.row_length, len(recipe.channels)))
+    signal = keras.Input((recipe.row_length or 1000, len(recipe.channels)))
     span = keras.ops.max(signal[:, :, :1], axis=1) - keras.ops.min(signal[:, :, :1], axis=1)
     inputs, described = signal, {"task": task} | (fields or {})
     if names := list(recipe.feature_names):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import cycle
 from typing import Any
 
 from nas1d.bench.annotation.episodes import UNREADABLE, Annotations, Episode, Strip, Timeline, burdens, joined
@@ -21,7 +22,9 @@ _GREY = "#8c959f"
 def annotation_page(title: str, annotations: Annotations, model: ModelMetadata, framing: Framing) -> str:
     """Return the page. It shows the records that have strips, and sums up all of them."""
     timelines, classes = annotations.timelines, model.classes
-    colours = {label: _COLOURS[number % len(_COLOURS)] for number, label in enumerate(classes)}
+    # The normal class has the first lane and the calmest colour, and its strips follow those of the findings.
+    normal = classes[model.pooling.normal] if model.pooling and model.pooling.normal is not None else None
+    colours = dict(zip(sorted(classes, key=lambda label: label != normal), cycle(_COLOURS)))
     records = [
         {
             "name": timeline.record,
@@ -30,7 +33,10 @@ def annotation_page(title: str, annotations: Annotations, model: ModelMetadata, 
             "lanes": _lanes(timeline, colours),
             "ticks": drawings.ticks(timeline.seconds),
             "burden": burden_rows([burden for burden in burdens([timeline], classes) if burden.episodes]),
-            "strips": [_strip(strip, colours, bool(framing.config.ecg)) for strip in strips],
+            "strips": [
+                _strip(strip, colours, bool(framing.config.ecg))
+                for strip in sorted(strips, key=lambda strip: strip.episode.label == normal)
+            ],
         }
         for timeline in timelines
         if (strips := annotations.strips.get(timeline.record)) is not None
@@ -78,7 +84,7 @@ def _strip(strip: Strip, colours: Mapping[str, str], is_ecg: bool) -> dict[str, 
     return {
         "label": episode.label,
         "colour": colours.get(episode.label, _GREY),
-        "caption": f"{duration(episode.seconds)} from {clock(episode.start_s)}",
+        "caption": f"from {clock(episode.start_s)}, for {duration(episode.seconds)}",
         "shown": f"{clock(strip.start_s)} to {clock(strip.end_s)}",
         "shade": (round(first), round(last - first)),
         "traces": [drawings.trace(lead, is_ecg) for lead in strip.leads],
