@@ -1,4 +1,4 @@
-"""Opens long records, and divides them into chunks of about an hour."""
+"""Opens long records, and divides them into chunks of up to an hour."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -18,7 +18,7 @@ from nas1d.bench.data.ecg.lead_map import lead_advice
 from nas1d.bench.data.ecg.side_features import with_record_features
 
 _MAX_CHUNK_SECONDS = 3600
-_MAX_CHUNK_VALUES = 2**21
+_MAX_CHUNK_VALUES = 2**20
 _MIN_MARGINS_IN_CHUNK = 8
 _SETTLING_SECONDS = 10  # for the detectors of peaks and of faults
 _FILTER_PERIODS = 2  # of the band's lowest edge, on either side
