@@ -13,7 +13,7 @@ from mirror import list_checksums
 from ptbxl import twelve_leads, write_ptbxl
 
 from ecgs import heart, write_wfdb
-from nas1d.bench.data.ecg import record_reading
+from nas1d.bench.data.ecg.entries import RecordEntry
 from nas1d.bench.data.loading import load_dataset
 from nas1d.bench.data.reading import ReadOptions
 from support import SHARED_DATA
@@ -52,8 +52,8 @@ def ptbxl(original, tmp_path):
 @pytest.fixture
 def reads(monkeypatch):
     """Return the list of the records that this process reads."""
-    paths, read_record = [], record_reading.read_record
-    monkeypatch.setattr(record_reading, "read_record", lambda path: paths.append(path.stem) or read_record(path))
+    paths, read = [], RecordEntry.read
+    monkeypatch.setattr(RecordEntry, "read", lambda entry: paths.append(entry.path.stem) or read(entry))
     return paths
 
 
@@ -145,6 +145,12 @@ def test_the_tasks_share_one_cache_and_it_needs_no_ecg_library(original, reads):
         "sys.exit('wfdb' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, original], check=True)
+
+
+def test_cached_records_have_the_features_of_their_table(original):
+    load("ptbxl:all", original)
+    dataset = load("ptbxl:all", original, features=("sex", "age"))
+    assert dataset.inputs.features.tolist() == [[number % 2, number] for number in map(int, dataset.records)]
 
 
 def test_the_cache_follows_a_changed_record_that_keeps_its_size_and_time(ptbxl):
