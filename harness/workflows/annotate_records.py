@@ -1,5 +1,6 @@
 """Annotates records as a stream: workers read the chunks ahead, while this process loads the model and applies it."""
 
+import gc
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice
@@ -79,6 +80,7 @@ def _checked_records(framing: Framing, entries: list[RecordEntry], failures: dic
 
 def _after_importing_keras(signals: Iterator[ChunkSignal | Failure]) -> Iterator[ChunkSignal | Failure]:
     """Yield the chunks, and import Keras once the workers have been forked and are reading ahead."""
+    gc.freeze()  # collections in the workers would otherwise walk, and so copy, every imported object
     for signal in signals:
         with quiet_libraries():
             import_keras()

@@ -18,8 +18,8 @@ from nas1d.bench.data.ecg.lead_map import lead_advice
 from nas1d.bench.data.ecg.side_features import with_record_features
 
 _MAX_CHUNK_SECONDS = 3600
-_MAX_CHUNK_VALUES = 2**20
-_MIN_MARGINS_IN_CHUNK = 8
+_MAX_CHUNK_VALUES = 2**19
+_MIN_MARGINS_IN_CHUNK = 10
 _SETTLING_SECONDS = 10  # for the detectors of peaks and of faults
 _FILTER_PERIODS = 2  # of the band's lowest edge, on either side
 _CONTEXT_SECONDS = 180  # a beat's intervals are compared with those of the minutes around it
