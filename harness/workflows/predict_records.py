@@ -58,6 +58,8 @@ def predict_records(model: Model, source: str, reading: ReadOptions, table: Feat
     details = [f"{record.key}: {record.detail}" for record in unusable if record.detail]
     for detail in details[:_DETAILS_SHOWN]:
         log(detail)
+    if any(record.reason.startswith(f"no {config.lead_word} ") for record in unusable):
+        log(f"If a {config.lead_word} has another name in the records, pair the two with --lead-map MODEL'S=RECORD'S.")
     unscored = [(record.key, None, record.reason) for record in unusable]
     frames.append(
         pl.DataFrame(unscored, {"record": pl.String, "prediction": pl.Null, "reason": pl.String}, orient="row")

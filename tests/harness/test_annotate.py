@@ -245,6 +245,5 @@ def test_the_lead_map_serves_predict_and_evaluate_on_records_and_on_rows(command
     for source, flags in ((records, labelled), (rows, [])):
         command("predict", model, source, "--out", tmp_path / "p.csv", status=2)
         command("predict", model, source, "--lead-map", "ecg = MLII", "--out", tmp_path / "p.csv")
-        command("evaluate", model, source, *flags, "--lead-map", "ECG=MLII", "--out", tmp_path / "e")
-        for file in ("p.csv", "e/predictions.csv"):
-            assert pl.read_csv(tmp_path / file)["prediction"].to_list() == ["low", "high"] * 2
+        assert pl.read_csv(tmp_path / "p.csv")["prediction"].to_list() == ["low", "high"] * 2
+        assert "macro_f1 1.0000" in command("evaluate", model, source, *flags, "--lead-map", "ECG=MLII")

@@ -1,4 +1,4 @@
-"""Opens long records, and divides them into chunks of up to an hour."""
+"""Opens long records, and divides them into chunks that take little memory."""
 
 from dataclasses import dataclass
 from itertools import pairwise
