@@ -23,7 +23,7 @@ def _parameters() -> tuple[Parameter, ...]:
 
 def _portfolio(data: DataSummary) -> list[Config]:
     """Return small networks that weigh rows by subject. For beats with context, some see little of whose they are."""
-    shared = MODERN.portfolio(data)[0] | {
+    shared: Config = MODERN.portfolio(data)[0] | {
         "input/channels": "all",
         "dense/units": 64,
         "training/augmentation": "light",

@@ -85,7 +85,7 @@ def check_record(framing: Framing, entry: RecordEntry) -> OpenedRecord | Failure
         return Failure(str(error))
     try:
         chosen_leads(first, framing.config)
-        features = with_record_features(None, 1, framing.config, {**first.metadata, **entry.metadata})
+        features = with_record_features(None, 1, framing.config, entry.over(first.metadata))
     except DroppedError as error:
         return Failure(f"{error}{lead_advice(framing.config.leads, first.leads)}")
     return OpenedRecord(entry, record.frame_rate, record.stretches, features)

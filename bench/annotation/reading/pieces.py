@@ -67,7 +67,7 @@ def read_chunk(model: Model, framing: Framing, chunk: Chunk) -> ChunkSignal | Fa
         leads = chosen_leads(record, framing.config)
     except (UnreadableError, DroppedError) as error:
         return Failure(str(error))
-    return _Cutter(model, framing, chunk, {**record.metadata, **chunk.entry.metadata}).cut(leads)
+    return _Cutter(model, framing, chunk, chunk.entry.over(record.metadata)).cut(leads)
 
 
 def _on_baseline(lead: Lead, level: float) -> Lead:

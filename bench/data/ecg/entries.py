@@ -35,7 +35,14 @@ class RecordEntry:
         """Return the path by which a table names it. A record in a stack is named as if it had a file of its own."""
         if not self.member:
             return self.path
-        return self.path.with_name(self.member[1].replace("\\", "/").rpartition("/")[2] + self.path.suffix)
+        return self.path.with_name(self.member[1] + self.path.suffix)
+
+    def over(self, own: Metadata) -> Metadata:
+        """Return a record's own metadata with the table's over them.
+
+        An empty cell overrides nothing. It stays, to show that its column exists.
+        """
+        return own | {name: cell for name, cell in self.metadata.items() if cell or name not in own}
 
     def read(self) -> "Record":
         """Return the record, or raise `UnreadableError`."""

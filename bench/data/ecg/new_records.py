@@ -30,7 +30,7 @@ def cut_new_record(config: PreprocessingConfig, entry: RecordEntry) -> NewRecord
     try:
         record = entry.read()
         rows = cut_record(chosen_leads(record, config), config)
-        features = with_record_features(rows.features, len(rows.x), config, {**record.metadata, **entry.metadata})
+        features = with_record_features(rows.features, len(rows.x), config, entry.over(record.metadata))
         is_valid = valid_rows(rows)
         faults = rows.faults[~is_valid & (rows.faults != INCOMPLETE_BEAT)].tolist()
         if len(faults) > is_valid.sum():

@@ -28,9 +28,7 @@ def prepare_record(config: PreprocessingConfig, selection: RecordSelection, entr
     profile, intervals_outside = None, 0
     try:
         record = entry.read()
-        # An empty cell overrides nothing. It stays, to show that its column exists.
-        table_metadata = {name: cell for name, cell in entry.metadata.items() if cell or name not in record.metadata}
-        metadata = record.metadata | table_metadata
+        metadata = entry.over(record.metadata)
         profile = RecordProfile(metadata, selection)
         if reason := profile.exclusion_reason:
             raise DroppedError(reason)

@@ -178,7 +178,7 @@ def _upgrade(stored: Json) -> Json:
         if version == 1:
             defaults: Json = {"unit": "row", "positive": None, "excluded": {}}
             content["datasets"] = [defaults | entry for entry in earlier.datasets]
-    if version <= 3 and isinstance(settings := content.get("settings"), dict):
-        # Such a study goes on in the space that it began with.
-        content["settings"] = settings | {"windows": False, "few_subjects": False}
+    if isinstance(settings := content.get("settings"), dict):
+        # A study from before these settings goes on in the space that it began with.
+        content["settings"] = {"few_subjects": False} | settings | ({"windows": False} if version <= 3 else {})
     return content

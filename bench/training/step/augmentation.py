@@ -27,7 +27,7 @@ def augmentation_pools(blueprint: Blueprint, seed: int) -> list[Floats]:
     gains = 1 + _GAIN * rng.standard_normal(rows + SLACK, np.float32)
     if blueprint.training.strongly_augmented:
         gains = np.exp(_STRONG_GAIN * rng.standard_normal(len(gains), np.float32)) * rng.choice(
-            np.float32([-1, 1]), len(gains)
+            np.array([-1, 1], np.float32), len(gains)
         )
     noise = _NOISE * rng.standard_normal(rows * shape.length * shape.channels + SLACK, np.float32)
     return [gains, noise]

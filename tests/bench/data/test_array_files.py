@@ -145,6 +145,14 @@ def test_a_stack_of_records_is_joined_to_its_table_by_key(save, records, prepare
     np.testing.assert_allclose(prepared.arrays["x"], X[:5], atol=1e-6)
 
 
+@pytest.mark.parametrize("keys", [["p1/ecg", "p2/ecg", "p3/ecg"], ["a/b", "a_b", "c\\b"], ["../a", "/b", "c"]])
+def test_stacked_records_get_distinct_keys_that_name_no_folder(keys, tmp_path):
+    with h5py.File(tmp_path / "stack.h5", "w") as file:
+        file["tracings"], file["records"] = X[:3], keys
+    found = [entry.key for entry in find_entries(tmp_path / "stack.h5")]
+    assert len(set(found)) == 3 and not any("/" in key for key in found)
+
+
 def test_a_file_that_is_cut_short_is_refused(save):
     path = save({"x": X, "y": Y})
     content = path.read_bytes()

@@ -71,7 +71,7 @@ def test_a_new_record_gets_the_rows_and_features_that_prepare_saved(records, pre
     leads["I"][3050:3200] = np.nan  # a dropped beat still counts among its neighbours' intervals
     write_wfdb(records / "a", leads, comments=["age: 61", "sex: F"])
     arrays = prepare(APART, "--beats", "--context", "--leads", "II,I", "--features", "sex,age").arrays
-    new = cut_new_record(recipe_of(arrays), RecordEntry("a", records / "a.hea"))
+    new = cut_new_record(recipe_of(arrays), RecordEntry("a", records / "a.hea", metadata={"age": "", "sex": ""}))
     np.testing.assert_array_equal(new.x, arrays["x"])
     np.testing.assert_array_equal(new.features, arrays["features"])
     assert arrays["feature_names"].tolist() == [*FEATURE_NAMES, "sex", "age"]

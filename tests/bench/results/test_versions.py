@@ -15,9 +15,11 @@ from polars.testing import assert_frame_equal
 
 from ecgs import heart, write_wfdb
 from nas1d.bench.data.splitting.splits import TooFewToSplitError
+from nas1d.bench.results.metadata.study import Study
 from nas1d.bench.results.tables.schemas import ADDED_COLUMNS
 from nas1d.bench.results.versions import FORMAT_VERSION
 from nas1d.harness.api import load_results
+from nas1d.harness.config.settings import run_request
 from nas1d.harness.study import splits as study_splits
 from support import FIXTURES, TABLES, run, snapshot, table
 
@@ -117,3 +119,10 @@ def test_a_newer_version_is_refused(old, command, file, call):
     (old / file).write_text(json.dumps(json.loads((old / file).read_text()) | {"format_version": FORMAT_VERSION + 1}))
     refusal = f"format version {FORMAT_VERSION + 1}, and this release reads up to {FORMAT_VERSION}; upgrade"
     assert refusal in command(*call.split(), status=2)
+
+
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
+def test_a_study_resumes_in_the_space_that_it_began_with(version):
+    study = Study.from_json(json.loads((FIXTURES / f"version_{version}/study/study.json").read_text()))
+    settings = run_request(None, None, {}).for_resuming(study)
+    assert (settings.windows, settings.few_subjects) == (version == 4, False)

@@ -105,7 +105,7 @@ def _measure_blocks(blocks: Floats, lead: Lead) -> tuple[Floats, Mask]:
     known = np.isfinite(blocks)
     blocks = np.where(known, blocks, 0)
     blocks = (blocks - blocks.sum(axis=1, keepdims=True) / known.sum(axis=1, keepdims=True).clip(1)) * known
-    slow, spectra, power, hum, heart, heart_bins = _bands(blocks, lead.rate)
+    slow, spectra, power, hum, heart, heart_bins = _bands(blocks.astype(np.float32), lead.rate)
     if lead.unit == MILLIVOLTS and is_ecg(lead.name):
         quiet = heart < np.maximum(_MAX_NOISE_MILLIVOLTS, _MIN_BEAT_SHARE * hum)
     else:

@@ -1,5 +1,6 @@
 """Reads records from MATLAB and HDF5 files, which hold one record or a stack of several."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +32,11 @@ def stacked_names(path: Path) -> list[str] | None:
         array = file.variables[name]
         if array.is_vector and array.size == count:
             keys = [plain(str(key)) for key in array.read().ravel().tolist()]
-            if len(set(keys)) == count:
-                return keys
+            # A record is named by the last part of a path, so keys that differ only in their folders are joined up.
+            parts = [re.split(r"[/\\]", key) for key in keys]
+            for names in ([key[-1] for key in parts], ["_".join(key) for key in parts]):
+                if len(set(names)) == count:
+                    return names
     return [f"{path.stem}_{number}" for number in range(1, count + 1)]
 
 
