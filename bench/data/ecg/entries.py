@@ -42,7 +42,7 @@ class RecordEntry:
 
         An empty cell overrides nothing. It stays, to show that its column exists.
         """
-        return own | {name: cell for name, cell in self.metadata.items() if cell or name not in own}
+        return dict(own) | {name: cell for name, cell in self.metadata.items() if cell or name not in own}
 
     def read(self) -> "Record":
         """Return the record, or raise `UnreadableError`."""
