@@ -20,6 +20,8 @@ _MIN_ROWS_TO_TRIM = 10
 _MIN_WILD_ROWS, _MIN_WILD_SHARE = 3, 0.1
 _MAX_VALUES_MEASURED, _MIN_ROWS_MEASURED = 2**25, 300  # in all, and of each stratum
 _MIN_DETAIL = 0.5  # of the least that is usual
+# Of a usual span. A long row's span is that of its tallest peaks, and a far smaller offset already misleads a network.
+_LONG_ROW_LEVELS = 0.2
 _ROUNDING = 4 * np.finfo(np.float32).eps
 
 
@@ -74,7 +76,8 @@ class UsualRows:
             spans.append(_usual_range(measures.spans[varies, channel], strata[varies]))
             low, high = _usual_range(measures.levels[:, channel], strata)
             # Rows that were all centred would leave no room at all.
-            room = max(0.0, float(np.median(measures.spans[:, channel])) - (high - low)) / 2
+            min_width = float(np.median(measures.spans[:, channel])) * (_LONG_ROW_LEVELS if any_length else 1)
+            room = max(0.0, min_width - (high - low)) / 2
             levels.append([low - room, high + room])
             details.append(_usual_range(measures.details[:, channel], strata)[0])
         return cls(spans, levels, details)

@@ -19,7 +19,7 @@ from nas1d.bench.data.splitting.overlaps import find_chains
 from nas1d.bench.data.splitting.splits import make_split
 from nas1d.bench.data.wild_cells import SIGNAL_MARGIN, wild_cells
 from nas1d.bench.inference.overlap import find_overlap, save_training_digests
-from nas1d.bench.inference.usual_rows import UsualRows
+from nas1d.bench.inference.usual_rows import FOR_MOST_ROWS, Measures, UsualRows
 from nas1d.strategies.core.errors import InputError
 from nas1d.tui.console.inspection import inspection_text
 
@@ -161,3 +161,12 @@ def test_a_sample_of_many_rows_keeps_a_rare_class_usual(monkeypatch):
     y[[1, 1502, 2003]] = 1
     dataset = make_dataset("rare", x, y)
     assert UsualRows.of(dataset.inputs, dataset.strata).levels[0][1] > 30
+
+
+@pytest.mark.parametrize(("offset", "is_doubted"), [(0.0, False), (0.05, False), (0.3, True), (-0.3, True)])
+def test_a_windowed_model_doubts_an_offset_of_a_part_of_the_span(offset, is_doubted):
+    x = np.random.default_rng(0).normal(0, 0.01, (40, 1000, 1)).astype(np.float32)
+    x[:, ::100] += 1
+    usual, rows = UsualRows.of(Inputs(x), np.zeros(40, int), any_length=True), np.arange(40)
+    measures = Measures.of(Inputs(x + np.float32(offset)), rows, np.full(40, 1000), 1000)
+    assert {"another level" in doubt for doubt in usual.reasons(measures, ["I"], FOR_MOST_ROWS)} == {is_doubted}
