@@ -182,10 +182,14 @@ class Settings:
         """Return the number of runs that this command plans for each strategy's label."""
         return {spec.label: self.kept_repeats.get(spec.label, self.repeats) for spec in self.strategies}
 
+    def plans_for_few_subjects(self, has_few_subjects: bool) -> bool:
+        """Return whether the search treats the subjects as few: as the user says, or else as the data has them."""
+        return has_few_subjects if self.few_subjects is None else self.few_subjects
+
     def search_space(self, needs_windows: bool = False, has_few_subjects: bool = False) -> Space:
         """Return the search space, narrowed by `choices`. The arguments say what the data asks for."""
         has_windows = needs_windows if self.windows is None else self.windows
-        if self.space == "modern" and not has_windows and (self.few_subjects or has_few_subjects):
+        if self.space == "modern" and not has_windows and self.plans_for_few_subjects(has_few_subjects):
             return FEW_SUBJECTS.with_choices(self.choices)
         return (WINDOWED_SPACES if has_windows else SPACES)[self.space].with_choices(self.choices)
 

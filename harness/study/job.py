@@ -106,8 +106,6 @@ def make_context(
     """Return what a strategy is told about its run. `rows` counts those that the final model will be scored on."""
     task = task_named(shape.task)
     metric = task.metric(settings.metric)
-    if settings.few_subjects is not None:
-        has_few_subjects = settings.few_subjects
     return Context(
         space=settings.search_space(needs_windows(shape, signals), has_few_subjects),
         shape=shape,
@@ -121,6 +119,6 @@ def make_context(
         score=partial(task.objective, metric),
         rows=rows,
         signals=signals,
-        has_few_subjects=has_few_subjects,
+        has_few_subjects=settings.plans_for_few_subjects(has_few_subjects),
         validation_rows={fold: len(validation.y) for fold, validation in held_out.items()},
     )
